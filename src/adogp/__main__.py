@@ -1,0 +1,3 @@
+from adogp.cli.main import main
+
+main()

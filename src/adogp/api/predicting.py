@@ -1,0 +1,53 @@
+"""Score a file with a saved model."""
+
+import io
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from adogp.api.run import Run, model_of
+from adogp.data.opening import expand_paths
+from adogp.data.outputs import replacing
+from adogp.errors import AdogpError
+from adogp.results.spreadsheet import inert
+from adogp.results.trained import Scored, Tally, TrainedModel
+
+
+def predict(
+    run: Run | TrainedModel | str | Path, data: Any, out: str | Path | IO[bytes] | None = None, **reading: Any
+) -> dict[str, Any]:
+    """Write a CSV row to `out` for each row of `data`, in order. Returns their number and, with labels, the loss."""
+    model, tally = model_of(run), Tally()
+    with ExitStack() as stack:
+        if isinstance(out, str | Path):
+            if os.path.isfile(out) and any(os.path.samefile(out, path) for path in expand_paths(data)):
+                raise AdogpError(f"--out {out} is also the input.")
+            out = stack.enter_context(open(stack.enter_context(replacing(out)), "wb"))
+        first, tagged = True, False
+        for scored in model.stream(data, tally, **reading):
+            if out is not None and len(scored.predictions):
+                tagged = scored.tags is not None if first else tagged
+                out.write(_csv(scored, model.classes, header=first, tagged=tagged))
+                first = False
+        if not tally.rows:
+            raise AdogpError("the input has no rows.")
+        figures = tally.figures(bool(model.classes))
+    return {"examples": figures.pop("test_examples"), **figures}
+
+
+def _csv(scored: Scored, classes: list[str], header: bool, tagged: bool) -> memoryview:
+    import polars as pl
+
+    columns: dict[str, Any] = {"prediction": scored.predictions}
+    if scored.probabilities is not None:
+        columns["prediction"] = pl.Series([inert(name) for name in classes]).gather(scored.predictions)
+        columns |= zip((f"p({name})" for name in classes), scored.probabilities.T.astype(np.float32), strict=True)
+    if tagged:
+        codes, texts = scored.tags or (np.zeros(len(scored.predictions), int), [])
+        columns["tag"] = pl.Series([None, *map(inert, texts)], dtype=pl.String).gather(codes)
+    buffer = io.BytesIO()
+    pl.DataFrame(columns).write_csv(buffer, include_header=header)
+    return buffer.getbuffer()

@@ -1,0 +1,36 @@
+"""Compare runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from adogp.api.run import Run, load
+from adogp.errors import AdogpError
+from adogp.evaluation.hindsight import hindsight as look_back
+from adogp.messages import log
+from adogp.report.comparison import Comparison
+from adogp.report.curves import Entry
+
+QUICK_ROWS = 2_000_000
+
+
+def compare(
+    runs: Sequence[Run | str | Path], target_loss: float | None = None, hindsight: bool | None = None
+) -> Comparison:
+    """Runs side by side, with those that differ only in their seed as one.
+
+    With `hindsight`, the data of runs on MPI is read again, for their regret and for a single learner to
+    compare with. By default that is done for runs of up to two million rows.
+    """
+    entries = []
+    for run in runs:
+        record = (run if isinstance(run, Run) else load(run)).record
+        entries.append(entry := Entry(record))
+        wanted = record.summary["examples"] <= QUICK_ROWS if hindsight is None else hindsight
+        if wanted and record.about["command"] == "train":
+            try:
+                entry.add_hindsight(*look_back(record))
+            except AdogpError as error:
+                log.info(f"{entry.name} has no regret and no single learner to compare with: {str(error).rstrip('.')}.")
+    if not entries:
+        raise AdogpError("there are no runs to compare.")
+    return Comparison(entries, target_loss)

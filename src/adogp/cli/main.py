@@ -1,0 +1,60 @@
+"""The `adogp` command: its subcommands, its error messages and its exit."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+import click
+
+from adogp.cli.check import check
+from adogp.cli.data import data
+from adogp.cli.predict import predict
+from adogp.cli.report import report
+from adogp.cli.simulate import simulate
+from adogp.cli.train import train
+from adogp.cli.tune import tune
+from adogp.errors import AdogpError
+from adogp.messages import log
+from adogp.mpi.environment import finish_mpi, launched_rank, launched_tasks
+from adogp.version import VERSION
+
+
+@click.group(
+    commands=[train, simulate, predict, report, tune, data, check],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(VERSION)
+def adogp() -> None:
+    """Asynchronous decentralized online learning on MPI."""
+
+
+def _run(speaks: bool) -> int:
+    try:
+        return adogp.main(prog_name="adogp", standalone_mode=False) or 0
+    except click.ClickException as error:
+        if speaks:
+            error.show()
+        return error.exit_code
+    except click.Abort:
+        return 130
+    except (AdogpError, MemoryError) as error:
+        if speaks:
+            log.error(str(error) if isinstance(error, AdogpError) else f"out of memory. {error}")
+        return 1
+
+
+def main() -> NoReturn:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or every rank starts a thread on every core
+    collective = launched_tasks() > 1 and sys.argv[1:2] in (["train"], ["check"])
+    if collective:
+        os.environ.setdefault("POLARS_MAX_THREADS", "2")
+    # Every rank gets the same error, and only the first shows it.
+    speaks = not collective or launched_rank() == 0
+    status = _run(speaks)
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    if not finish_mpi() and status and not speaks:
+        time.sleep(2)  # a launcher kills rank 0, message and all, as soon as another rank fails
+    os._exit(status)  # all is written, and taking the compiler apart would be a tenth of a short run

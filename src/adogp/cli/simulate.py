@@ -1,0 +1,18 @@
+from typing import Any
+
+import click
+
+from adogp.cli import summary
+from adogp.cli.options import given, new_run_folder, options_of, run_options
+from adogp.settings import Columns, Learning, Reading, Simulation
+
+
+@click.command()
+@run_options
+@options_of(Simulation, Learning, Columns, Reading)
+def simulate(data: tuple[str, ...], as_json: bool, out: str | None, **options: Any) -> None:
+    """Simulate a network of learners on DATA, without MPI."""
+    from adogp.api import simulating
+
+    run = simulating.simulate(list(data), out=out or new_run_folder(), **given(options))
+    summary.show(run.summary, as_json, run.path)

@@ -1,0 +1,42 @@
+import signal
+import sys
+from typing import Any
+
+import click
+
+from adogp.cli import summary
+from adogp.cli.options import given, new_run_folder, options_of, run_options
+from adogp.errors import AdogpError
+from adogp.mpi.environment import launched_rank
+from adogp.mpi.launch import launch
+from adogp.mpi.signals import stopping_on
+from adogp.settings import Columns, Learning, Reading, Training
+
+STOPPED_EARLY = 75
+"""The exit status of a run that can be resumed: EX_TEMPFAIL."""
+
+
+@click.command()
+@run_options
+@click.option("-n", "ranks", type=click.IntRange(1), metavar="RANKS", help="Start this many ranks.")
+@click.option("--resume", is_flag=True, help="Go on from the last checkpoint in --out, if there is one.")
+@click.option("--launched", is_flag=True, hidden=True)
+@options_of(Learning, Columns, Reading, Training)
+def train(
+    data: tuple[str, ...], ranks: int | None, launched: bool, as_json: bool, out: str | None, **options: Any
+) -> int:
+    """Learn from DATA, with one learner on each MPI rank.
+
+    DATA is files, globs or pipes. With {rank} in a path, each rank has its own.
+    """
+    if ranks is not None and ranks > 1 and not launched:
+        return launch(ranks, ["train", "--launched", *sys.argv[sys.argv.index("train", 1) + 1 :]])
+    if options["resume"] and out is None:
+        raise AdogpError("--resume needs the run's folder as --out.")
+    with stopping_on(signal.SIGUSR1, signal.SIGTERM, signal.SIGINT):
+        from adogp.api import training
+
+        run = training.train(list(data), out=out or new_run_folder(), **given(options))
+    if launched_rank() == 0:
+        summary.show(run.summary, as_json, run.path)
+    return 0 if run.summary["finished"] else STOPPED_EARLY

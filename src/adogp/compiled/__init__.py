@@ -1,0 +1,1 @@
+"""What the hot loops are built with: linking, caching and vector arithmetic over numba."""

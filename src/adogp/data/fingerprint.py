@@ -1,0 +1,43 @@
+"""Tell whether data is the same on two ranks, or in two runs."""
+
+import os
+
+import numpy as np
+from isal.isal_zlib import crc32
+
+from adogp.data.pieces import Part, Sparse
+from adogp.errors import explained
+
+_STRIPE = 2**16
+_WHOLE = 2**32
+"""Files up to this size are summed in full. Larger ones are sampled, and their time of change counts too."""
+
+
+def fingerprint(part: Part, thorough: bool) -> str:
+    if part.path is None:
+        return _of_rows(part, thorough) if part.seekable else ""
+    if not part.rereadable:
+        return ""
+    with explained(f"cannot read {part.path}"), open(part.path, "rb") as file:
+        status, digest = os.fstat(file.fileno()), 0
+        sampled = thorough and status.st_size > _WHOLE
+        stripes = status.st_size // _STRIPE + 1
+        count = 1024 if sampled else stripes if thorough else 3
+        for stripe in np.linspace(0, stripes - 1, count).round().astype(int).tolist():
+            digest = crc32(os.pread(file.fileno(), _STRIPE, stripe * _STRIPE), digest)
+    changed = f", changed at {status.st_mtime:.0f}" if sampled else ""
+    return f"{status.st_size:,} bytes, CRC {digest:08x}{changed}"
+
+
+def _of_rows(part: Part, thorough: bool) -> str:
+    ends = [(0, min(part.size, 64)), (max(0, part.size - 64), part.size)]
+    digest = 0
+    for raw in part.stream(lambda most: most) if thorough else [part.read(ends)]:
+        piece = raw.parse()
+        arrays = [piece.values, piece.indices] if isinstance(piece, Sparse) else [piece.numbers]
+        for table in (piece.target, None if isinstance(piece, Sparse) else piece):
+            for codes, texts in table.words.values() if table else ():
+                arrays += [codes, np.frombuffer("\0".join(texts).encode(errors="replace"), np.uint8)]
+        for array in (*arrays, *([piece.target.numbers] if piece.target else ())):
+            digest = crc32(array.tobytes(), digest)
+    return f"{part.size:,} rows, CRC {digest:08x}"

@@ -1,0 +1,164 @@
+"""Work out from the first lines of a text how it is written."""
+
+import codecs
+import re
+from collections import Counter
+from itertools import islice
+
+from adogp.data.cells import Ambiguous, date_formats, decimal_mark, is_missing, read_number
+from adogp.data.formats.delimited import Delimited, split_rows
+from adogp.data.formats.libsvm import Libsvm
+from adogp.data.formats.vw import DEFAULT_BITS, Vw
+from adogp.data.pieces import MOST_COLUMNS
+from adogp.errors import AdogpError
+from adogp.settings import Reading
+
+Layout = Delimited | Libsvm | Vw
+
+_SEPARATORS = ("\t", ";", ",", "|")
+_LIBSVM = re.compile(r"\s*(?:[^\s:]+\s+)?(?:qid:\d+\s+)?-?\d+:[^\s,;:]*(?:\s+-?\d+:\S*)*\s*")
+_VW = re.compile(r"\s*(?:[^\s|,;]+\s+){0,3}[^\s|]*\|")
+_ROWS, _CELLS = 200, 4000
+
+
+def detect(head: bytes, name: str, reading: Reading) -> tuple[Layout, int]:
+    """The layout of the text whose first whole lines are `head`, and the byte at which its rows start."""
+    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    try:
+        text = head[start:].decode()
+    except UnicodeDecodeError as error:
+        line = head.count(b"\n", 0, start + error.start) + 1
+        raise AdogpError(f"{name}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise AdogpError(f"{name} is neither UTF-8 text nor a binary format that adogp reads.")
+    kind = reading.format or _kind(text, name, reading)
+    if kind == "vw":
+        return Vw(reading.hash_bits or DEFAULT_BITS), start
+    if kind == "libsvm":
+        return Libsvm(reading.hash_bits), start
+    layout, skipped = _table(text, name, reading)
+    return layout, len(head) - len(b"".join(head[start:].split(b"\n", skipped)[skipped:]))
+
+
+def _kind(text: str, name: str, reading: Reading) -> str:
+    suffixes = name.lower().split(".")[1:][-2:]
+    if reading.separator or "csv" in suffixes or "tsv" in suffixes:
+        return "csv"
+    if "vw" in suffixes:
+        return "vw"
+    lines = [line for line in text.split("\n", _ROWS)[:_ROWS] if line.strip() and not line.startswith("#")]
+    if sum(bool(_VW.match(line)) for line in lines) * 2 > len(lines):
+        cells = [[cell.strip() for cell in line.split("|")] for line in lines]
+        pairs = any(re.search(r"\|.*[^\s\d]\S*:[-+.\d]", line) for line in lines)
+        spaced = any(re.search(r"(^|\s)\||\|\s", line) for line in lines)
+        even = len({len(row) for row in cells}) == 1 and len(cells[0]) > 2
+        return "vw" if pairs or (spaced and not (even and all(" " not in c for r in cells for c in r))) else "csv"
+    bare = [line.partition("#")[0] for line in lines if ":" in line]
+    return "libsvm" if sum(bool(_LIBSVM.fullmatch(line)) for line in bare) * 2 > len(bare) else "csv"
+
+
+def _rows(text: str, separator: str) -> list[tuple[int, int, list[str]]]:
+    """The first rows that are not blank: the lines before each, the lines through it, and its cells."""
+    reader, rows, before = split_rows(text, separator), [], 0
+    for cells in reader:
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
+            rows.append((before, reader.line_num, cells[:-1] if separator == " " and not cells[-1] else cells))
+        before = reader.line_num
+        if len(rows) == _ROWS:
+            break
+    return rows
+
+
+def _usual_width(rows: list[tuple[int, int, list[str]]]) -> tuple[int, float]:
+    """The commonest number of cells above one, and the share of rows that have it."""
+    widths = Counter(len(cells) for _, _, cells in rows if len(cells) > 1).most_common(1)
+    return (widths[0][0], widths[0][1] / len(rows)) if widths else (1, 0.0)
+
+
+def _separator(text: str, reading: Reading) -> str:
+    if reading.separator is not None:
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(reading.separator, reading.separator)
+        if len(separator.encode()) != 1 or separator in '"\r\n' or separator.isalnum():
+            raise AdogpError(f"--separator must be one character, tab or space; found {separator!r}.")
+        return separator
+    if declared := re.match(r'"?sep=([^\w"\s]|\t)', text):
+        return declared[1]
+    shares = {mark: _usual_width(_rows(text, mark))[1] for mark in _SEPARATORS if mark in text}
+    # Commas may be decimal ones, so another separator that does nearly as well goes first.
+    for mark, share in shares.items():
+        if share > 0.3 and share >= 0.9 * max(shares.values()):
+            return mark
+    return " " if _usual_width(_rows(text, " "))[1] > 0.5 else ","
+
+
+def _table(text: str, name: str, reading: Reading) -> tuple[Delimited, int]:
+    """A table's layout, and the number of lines above its rows."""
+    separator = _separator(text, reading)
+    rows = _rows(text, separator)
+    if not rows:
+        return Delimited(separator, 1, None, None), 0
+    width, _ = _usual_width(rows)
+    if width > MOST_COLUMNS:
+        raise AdogpError(f"{name} has {width:,} columns; the limit is {MOST_COLUMNS:,}.")
+    titles = 0
+    while titles < len(rows) - 1 and _is_title(rows[titles][2], [row[2] for row in rows[titles + 1 :]], width):
+        titles += 1
+    before, through, top = rows[titles]
+    body = [cells for _, _, cells in rows[titles + 1 :] if len(cells) == width][: 3 + _CELLS // width]
+    header = _is_header(top, body) if reading.header is None else reading.header
+    names = None
+    if header:
+        top = [top[0].removeprefix("#").strip(), *top[1:]] if top[0] != "#" or len(top) == width else top[1:]
+        if len(top) == width - 1 and any(cells[-1] for cells in body):
+            top = ["", *top]  # R leaves out the name of its column of row names
+        names = top
+    width = len(names) if names else width
+    while width > 1 and not any(cells[width - 1 : width] != [""] for cells in [top, *body]):
+        width -= 1  # a separator at the end of every line
+    marks = Counter(decimal_mark(cell) for cells in [top, *body] for cell in islice(cells, _CELLS))
+    decimal = "comma" if marks["comma"] > marks["point"] else "point" if marks["point"] else None
+    layout = Delimited(separator, width, tuple(names[:width]) if names else None, reading.decimal or decimal)
+    return layout, through if header else before
+
+
+def _is_value(cell: str) -> bool:
+    try:
+        return read_number(cell, None) is not None or bool(date_formats(cell))
+    except Ambiguous:
+        return True
+
+
+def _is_title(cells: list[str], below: list[list[str]], width: int) -> bool:
+    """Whether a row above the table is prose. A damaged first row of data must not pass for it."""
+    filled = [cell for cell in cells if cell]
+    if cells[0].startswith("#") and (len(cells) not in (width, width + 1) or below[0][0].startswith("#")):
+        return True
+    if width == 1 or _is_value(filled[0]) or (len(cells) >= width and len(filled) > max(1, width // 4)):
+        return False
+    if len(filled) == 1 and (len(cells) == 1 or (width > 2 and cells[0])):
+        return True
+    # Longer prose counts only above a header.
+    return any(len(row) == width and _is_header(row, below[k + 1 : k + 9]) for k, row in enumerate(below[:8]))
+
+
+def _is_header(top: list[str], body: list[list[str]]) -> bool:
+    if not body:
+        return not any(map(_is_value, top))
+    columns = [
+        (cell, [row[k] for row in body if k < len(row) and not is_missing(row[k])])
+        for k, cell in enumerate(top[:_CELLS])
+    ]
+    over_values = [cell for cell, below in columns if below and sum(map(_is_value, below[:20])) * 2 > len(below[:20])]
+    words = sum(not is_missing(cell) and not _is_value(cell) for cell in over_values)
+    values = [cell for cell in over_values if _is_value(cell)]
+    if len(values) > 1 and all(cell.isdigit() for cell in values):
+        counting = [int(cell) - k for k, cell in enumerate(values)] == [int(values[0])] * len(values)
+        whole = all(cell.lstrip("-").isdigit() for row in body for cell in row[1:] if _is_value(cell))
+        if counting and (words or len(values) > 5 or (values[0] == "0" and not whole)):
+            return True  # columns that are numbered, as pandas does
+    if over_values:
+        return words > len(values) or (
+            words > 0 and not any(cell in below for cell, below in columns) and words == len(values)
+        )
+    return len(set(top)) == len(top) and not any(cell in below for cell, below in columns)

@@ -1,0 +1,99 @@
+"""LIBSVM, or svmlight: `label [qid:N] index:value ... [# comment]`, with rising indices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adogp.compiled.linking import link
+from adogp.data.formats.pairs import PairFormat
+from adogp.data.formats.scanning import (
+    COLON,
+    HASH,
+    NEWLINE,
+    POINT,
+    Malformed,
+    byte,
+    count_of,
+    is_blank,
+    scan_digits,
+    scan_number,
+    skip_blanks,
+    token_at,
+)
+from adogp.data.pieces import Origin, Sparse, Table
+from adogp.settings import MOST_FEATURES
+
+_FINE, _LABEL, _PAIR, _ORDER, _LARGE = range(5)
+_CAUSES = {
+    _LABEL: 'expected one number as the label, found "{}"',
+    _PAIR: 'expected index:value with a finite value, found "{}"',
+    _ORDER: 'indices must rise along a row, and "{}" does not',
+    _LARGE: f'the index in "{{}}" is past the limit of {MOST_FEATURES:,} features. Fold them with --hash-bits',
+}
+
+
+def ends_token(character: int) -> bool:
+    return is_blank(character) or character == NEWLINE or character == HASH
+
+
+def split_pairs(
+    text: np.ndarray,
+    mask: int,
+    labels: np.ndarray,
+    lines: np.ndarray,
+    starts: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+) -> tuple[int, int, int]:
+    """Returns (status, rows, byte). A row without a label gets NaN."""
+    rows = count = at = 0
+    while at < text.size:
+        line = at = skip_blanks(text, at)
+        if byte(text, at) != NEWLINE and byte(text, at) != HASH:
+            labels[rows], at = scan_number(text, line, POINT)
+            if byte(text, at) == COLON:
+                labels[rows], at = np.nan, line
+            elif not ends_token(byte(text, at)):
+                return _LABEL, rows, line
+            at, previous = skip_blanks(text, at), -1
+            if byte(text, at) == 113 and byte(text, at + 1) == 105 and byte(text, at + 2) == 100:  # qid
+                while not ends_token(byte(text, at)):
+                    at += 1
+                at = skip_blanks(text, at)
+            while byte(text, at) != NEWLINE and byte(text, at) != HASH:
+                index, colon = scan_digits(text, at, 0)
+                if colon == at or byte(text, colon) != COLON:
+                    return _PAIR, rows, at
+                value, end = scan_number(text, colon + 1, POINT)
+                if end == colon + 1 or not ends_token(byte(text, end)):
+                    return _PAIR, rows, at
+                if colon - at > 18 or index & mask > MOST_FEATURES:
+                    return _LARGE, rows, at
+                if index <= previous:
+                    return _ORDER, rows, at
+                indices[np.uint64(count)], values[np.uint64(count)], previous = index & mask, value, index
+                count += 1
+                at = skip_blanks(text, end + (byte(text, end) == 32))
+            lines[rows] = line
+            rows += 1
+            starts[rows] = count
+        while byte(text, at) != NEWLINE:
+            at += 1
+        at += 1
+    return _FINE, rows, at
+
+
+@dataclass(frozen=True)
+class Libsvm(PairFormat):
+    bits: int | None
+
+    def parse(self, text: np.ndarray, origin: Origin, breaks: bool) -> tuple[Sparse, np.ndarray]:
+        most = count_of(NEWLINE, text)
+        labels, lines, starts = np.empty(most), np.empty(most, np.int32), np.zeros(most + 1, np.int64)
+        indices, values = np.empty(text.size // 4 + 1, np.uint32), np.empty(text.size // 4 + 1)
+        mask = 2**self.bits - 1 if self.bits else -1
+        status, rows, at = link(split_pairs)(text, mask, labels, lines, starts, indices, values)
+        if status != _FINE:
+            raise Malformed(at, _CAUSES[status].format(token_at(text, at)))
+        target, count = Table(origin, labels[:rows, None]), starts[rows]
+        return Sparse(origin, values[:count], indices[:count], starts[: rows + 1], target, self.bits), lines[:rows]

@@ -1,0 +1,128 @@
+"""What the text parsers share. Their input always ends in a line feed, which stops every scan."""
+
+import numpy as np
+
+from adogp.compiled.linking import link
+from adogp.data.pieces import Words
+
+TAB, NEWLINE, RETURN, SPACE, QUOTE, HASH, APOSTROPHE, PLUS, MINUS, POINT, COLON, BAR = b"\t\n\r \"#'+-.:|"
+_POWERS = np.array([float(f"1e{k}") for k in range(309)] + [np.inf])
+
+
+def byte(text: np.ndarray, at: int) -> int:
+    return np.int64(text[np.uint64(at)])  # type: ignore[return-value]
+
+
+def is_blank(character: int) -> bool:
+    return character == SPACE or character == TAB or character == RETURN
+
+
+def skip_blanks(text: np.ndarray, at: int) -> int:
+    while is_blank(byte(text, at)):
+        at += 1
+    return at
+
+
+def scan_digits(text: np.ndarray, at: int, value: int) -> tuple[int, int]:
+    """Append the digits at `at` to `value`. More than 18 in all overflow."""
+    while np.uint64(byte(text, at) - 48) < 10:
+        value = value * 10 + (byte(text, at) - 48)
+        at += 1
+    return value, at
+
+
+def scan_number(text: np.ndarray, start: int, mark: int) -> tuple[float, int]:
+    """The decimal number at `start` and where it ends; `start` again if there is none."""
+    sign = byte(text, start)
+    first = start + ((sign == MINUS) | (sign == PLUS))
+    whole, at = scan_digits(text, first, 0)
+    digits, exponent = at - first, 0
+    if byte(text, at) == mark:
+        whole, end = scan_digits(text, at + 1, whole)
+        exponent = at + 1 - end
+        digits, at = digits - exponent, end
+    if digits == 0:
+        return np.nan, start
+    value = float(whole)
+    if digits > 18:
+        whole = 0
+        for k in range(first, at):
+            if whole >= 10**17:
+                exponent += byte(text, k) != mark
+            elif byte(text, k) != mark:
+                whole = whole * 10 + (byte(text, k) - 48)
+        value = float(whole)
+    if byte(text, at) | 32 == 101:
+        direction = byte(text, at + 1)
+        first = at + 1 + ((direction == MINUS) | (direction == PLUS))
+        power, end = scan_digits(text, first, 0)
+        if 0 < end - first < 10:
+            exponent, at = exponent + (-power if direction == MINUS else power), end
+    if exponent <= 0:
+        value /= _POWERS[np.uint64(-exponent if exponent > -309 else 309)]
+    elif whole:
+        value *= _POWERS[np.uint64(exponent if exponent < 309 else 309)]
+    return value * (1 - 2 * (sign == MINUS)), at
+
+
+def intern(
+    text: np.ndarray, found: np.ndarray, table: np.ndarray, codes: np.ndarray, counts: np.ndarray, firsts: np.ndarray
+) -> int:
+    """Number the distinct words of each column. `found` has a (row, column, start, end) for each word."""
+    distinct = 0
+    for word in range(len(found)):
+        row, column, start, end = found[word, 0], found[word, 1], found[word, 2], found[word, 3]
+        digest = np.uint64(column + 1)
+        for at in range(start, end):
+            digest = (digest ^ np.uint64(byte(text, at) << 20)) * np.uint64(0x9E3779B97F4A7C15)
+            digest ^= digest >> np.uint64(29)
+        slot = np.int64(digest >> np.uint64(1)) & (table.size - 1)
+        while table[slot]:
+            other = table[slot] - 1
+            same = found[other, 1] == column and found[other, 3] - found[other, 2] == end - start
+            for k in range(end - start if same else 0):
+                same &= byte(text, start + k) == byte(text, found[other, 2] + k)
+            if same:
+                codes[column, row] = codes[column, found[other, 0]]
+                break
+            slot = (slot + 1) & (table.size - 1)
+        if not table[slot]:
+            table[slot] = word + 1
+            counts[column] += 1
+            codes[column, row] = counts[column]
+            firsts[distinct] = word
+            distinct += 1
+    return distinct
+
+
+class Malformed(Exception):
+    """Text that cannot be parsed, at a byte of its chunk."""
+
+    def __init__(self, at: int, cause: str) -> None:
+        self.at, self.cause = at, cause
+
+
+def collect_words(text: np.ndarray, found: np.ndarray, rows: int, columns: int) -> dict[int, Words]:
+    """Each column's words, every distinct one decoded once."""
+    if not len(found):
+        return {}
+    codes, firsts = np.zeros((columns, rows), np.int32), np.empty(len(found), np.int32)
+    table = np.zeros(2 << len(found).bit_length(), np.int32)
+    distinct = link(intern)(text, found, table, codes, np.zeros(columns, np.int32), firsts)
+    texts: dict[int, list[str]] = {}
+    data = text.tobytes()
+    try:
+        for _, column, start, end in found[firsts[:distinct]].tolist():
+            texts.setdefault(column, []).append(data[start:end].decode().replace('""', '"'))
+    except UnicodeDecodeError:
+        raise Malformed(start, "the text is not UTF-8. Save the file as UTF-8") from None
+    return {column: Words(codes[column], words) for column, words in texts.items()}
+
+
+def token_at(text: np.ndarray, at: int) -> str:
+    """For error messages."""
+    return (text[at : at + 40].tobytes().decode(errors="replace").split() or [""])[0]
+
+
+def count_of(character: int, text: np.ndarray) -> int:
+    return int(np.count_nonzero(text == character))

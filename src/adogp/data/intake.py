@@ -1,0 +1,231 @@
+"""Open an input on every process, agree on its schema, and start over if the input proves that wrong."""
+
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from adogp.data.encoding.design import design_features, design_labels, grow
+from adogp.data.encoding.schema import Findings, Schema
+from adogp.data.fingerprint import fingerprint
+from adogp.data.opening import open_parts, paths_in
+from adogp.data.pieces import Part, Piece, Raw
+from adogp.data.plan import Plan
+from adogp.data.readahead import in_parallel
+from adogp.data.source import Sample, Source
+from adogp.data.team import Team
+from adogp.errors import AdogpError, Outgrown, QuotedBreak, explained
+from adogp.learning.recipe import precision
+from adogp.learning.rows import Rows, concatenate
+from adogp.messages import log
+from adogp.settings import Columns, Learning, Reading
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The data, and how the user wants it taken. With `per_rank`, each process has data of its own."""
+
+    data: Any
+    reading: Reading
+    columns: Columns
+    settings: Learning
+    per_rank: bool = False
+
+
+class Traits(NamedTuple):
+    """What a process that does not read the input still has to know of it."""
+
+    seekable: bool
+    rereadable: bool
+    rows: int
+    chunk_rows: int
+
+
+class Intake(ExitStack):
+    """`source` is None on a process that is dealt its rows. `saved` is the schema of a model to go on from."""
+
+    source: Source | None
+    schema: Schema
+    plan: Plan
+
+    def __init__(
+        self,
+        request: Request,
+        learners: int,
+        team: Team | None = None,
+        saved: Schema | None = None,
+        scratch: Path | None = None,
+    ) -> None:
+        super().__init__()
+        self.request, self.team = request, team or Team()
+        self.sequential = self.scanned = False
+        self.attempts = 0
+        self.originals: list[Part] = []
+        self._learners, self._saved, self._scratch = learners, saved, scratch
+        self._dtype = precision(request.settings)
+
+    def attempt(self, work: Callable[[], Result], agreed: Schema | None = None) -> Result:
+        """Do `work` with a schema, which at first may be one that was `agreed` before."""
+        while True:
+            try:
+                self._open()
+                self.schema = agreed if agreed and not self.attempts else self._design()
+                return work()
+            except QuotedBreak:
+                self.sequential = True
+            except Outgrown as error:
+                if self.scanned or not self.rereadable:
+                    raise
+                self.scanned = True
+                if self.team.rank == 0:
+                    cause = str(error).partition(" Declare")[0].rstrip(".")
+                    log.info(f"{cause}; scanning the whole input, and starting over.")
+            self.attempts += 1
+
+    def _open(self) -> None:
+        request, settings = self.request, self.request.settings
+        self._share(lambda: open_parts(request.data, request.reading, self.team.rank, self.sequential))
+        self.originals = list(self.source.parts) if self.source else []
+        if not self.rereadable and (settings.passes > 1 or settings.shuffle):
+            raise AdogpError(
+                "--passes and --shuffle need a file: a pipe or an iterator can be read only once, in order."
+            )
+        if settings.shuffle and not self._all_seekable:
+            if request.per_rank:
+                spool = self.team.each(self._spool)[self.team.rank]
+            else:
+                spool = self.team.lead(self._spool)
+            self._share(lambda: open_parts(spool, request.reading))
+        sharers = 1 if request.per_rank else self._learners
+        traits = self.traits
+        self.plan = Plan(traits.rows, traits.chunk_rows, sharers, settings.passes, settings.shuffle, settings.seed)
+
+    def _share(self, opener: Callable[[], list[Part]]) -> None:
+        """Open the input wherever it will be read."""
+        team, self.source = self.team, None
+
+        def open_here() -> Traits:
+            self.source = source = Source(opener())
+            return Traits(source.seekable, source.rereadable, source.rows, source.chunk_rows)
+
+        if self.request.per_rank:
+            everyone = team.each(open_here)
+            self.traits = everyone[team.rank]
+        else:
+            everyone = [team.lead(open_here)]
+            self.traits = everyone[0]
+            if self.traits.seekable and team.size > 1:
+                self._join(opener)
+        self.rereadable = all(traits.rereadable for traits in everyone)
+        self._all_seekable = all(traits.seekable for traits in everyone)
+        self.rows = sum(traits.rows for traits in everyone) if self.rereadable else 0
+
+    def _join(self, opener: Callable[[], list[Part]]) -> None:
+        """Open the leader's input on the others, and check that it is the same there."""
+        source = self.source
+        # Text parts are plain values, so their layout is worked out only once.
+        texts = self.team.lead(lambda: source.parts if source and all(p.needs_parsing for p in source.parts) else None)
+
+        def identify() -> list[str]:
+            try:
+                self.source = self.source or Source(texts or opener())
+                return [fingerprint(part, thorough=False) for part in self.source.parts]
+            except AdogpError as error:
+                raise AdogpError(f"on rank {self.team.rank}: {error}") from None
+
+        prints = self.team.each(identify)
+        if different := [rank for rank, found in enumerate(prints) if found != prints[0]]:
+            cure = "Put {rank} in the path" if paths_in(self.request.data) else "Pass per_rank=True"
+            raise AdogpError(f"rank {different[0]} sees other data than rank 0. {cure} to give each its own.")
+
+    def _spool(self) -> str:
+        """Copy a stream to a file in which any row can be reached."""
+        from adogp.data.prepare import write_prepared
+
+        assert self.source is not None
+        with explained("cannot make a temporary copy to shuffle"):
+            folder = self.enter_context(tempfile.TemporaryDirectory(prefix=".shuffle-", dir=self._scratch))
+        path = os.path.join(folder, "rows.h5")
+        write_prepared(self.source, self.request.reading, self.request.columns, path, self._saved)
+        return path
+
+    def _sample(self) -> Sample:
+        """The leader gets the sample."""
+        team, source, own = self.team, self.source, self.request.per_rank
+        samples: list[Sample] = []
+
+        def draw() -> tuple[int, bool]:
+            if source is not None and (own or team.rank == 0) and not samples:
+                samples.append(source.sample(self.plan.stream_sizes(), 1 / team.size if own else 1))
+            return sum(piece.size for s in samples for piece in s.pieces), all(s.complete for s in samples)
+
+        if own and self.rereadable:
+            team.lead(draw)  # so that only one rank compiles the parser
+        while True:
+            rows, complete = zip(*team.each(draw), strict=True)
+            if any(rows):
+                break
+            if self.rereadable or all(complete):
+                raise AdogpError(team.lead(lambda: f"{source and source.name} has no rows."))
+            samples.clear()  # every pipe is still silent
+        gathered = [s for some in team.each(lambda: samples) for s in some] if own else samples
+        return Sample([piece for sample in gathered for piece in sample.pieces], all(complete))
+
+    def _design(self) -> Schema:
+        request, team = self.request, self.team
+        sample, complete = self._sample()
+        unseen = 0 if complete else max(1, self.rows - sum(p.size for p in sample)) if self.rereadable else math.inf
+        if self._saved is not None:
+            return grow(self._saved, self._scan(self._saved)) if self.scanned else self._saved
+        choices = request.columns, request.settings, unseen
+        draft = team.lead(lambda: design_features(sample, request.reading, *choices))
+        findings = self._scan(draft) if self.scanned else None
+        return team.lead(lambda: design_labels(draft, sample, findings, *choices))
+
+    def _scan(self, schema: Schema) -> Findings:
+        def look() -> Findings:
+            findings = Findings()
+            for piece in self._own_pieces():
+                schema.survey(piece, findings)
+            return findings
+
+        findings = Findings()
+        for found in self.team.each(look):
+            findings.merge(found)
+        return findings
+
+    def _own_pieces(self) -> Iterator[Piece]:
+        """This process's part of one pass."""
+        if self.source is None:
+            return
+        plan = replace(self.plan, learners=1, passes=1, shuffle=False)
+        if self.source.seekable and not self.request.per_rank:
+            for chunk in range(self.team.rank, plan.chunks, self.team.size):
+                yield from (raw.parse() for raw in self.source.read(plan.spans(chunk)))
+        else:
+            yield from in_parallel(lambda raw: raw.parse(), (r for _, raws in self.source.chunks(plan) for r in raws))
+
+    def encode(self, chunk: int, raws: list[Raw]) -> Rows | None:
+        """A chunk's rows, in the order in which they are learned; None if it has none."""
+        may_grow = self.rereadable and not self.scanned and self._saved is None
+        pieces = [piece for raw in raws if (piece := raw.parse()).size]
+        if not pieces:
+            return None
+        rows = concatenate([self.schema.encode(piece, self._dtype, may_grow=may_grow) for piece in pieces])
+        if self.plan.shuffle:
+            rows = rows.take(np.random.default_rng([self.plan.seed, 1, chunk]).permutation(rows.size))
+        return rows
+
+    def all_rows(self) -> Iterator[tuple[int, Rows]]:
+        """Every chunk with its number, for a process that is alone."""
+        assert self.source is not None
+        encoded = in_parallel(lambda chunk: (chunk[0], self.encode(*chunk)), self.source.chunks(self.plan))
+        return ((chunk, rows) for chunk, rows in encoded if rows is not None)

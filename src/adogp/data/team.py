@@ -1,0 +1,21 @@
+"""The processes that share a job."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+class Team:
+    """One process alone. `adogp.mpi.world.World` is the same over MPI."""
+
+    rank = 0
+    size = 1
+
+    def each(self, work: Callable[[], Result]) -> list[Result]:
+        """Everybody works, and gets everybody's result. An error anywhere is raised everywhere."""
+        return [work()]
+
+    def lead(self, work: Callable[[], Result]) -> Result:
+        """The first process works, and everybody gets its result."""
+        return self.each(lambda: work() if self.rank == 0 else None)[0]  # type: ignore[return-value]

@@ -1,0 +1,29 @@
+"""Errors that name their cause, and are shown without a traceback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class AdogpError(Exception):
+    """Something that the user can put right: bad input, a bad setting or a failing machine."""
+
+    chunk = 0
+    """Where in the input it arose, so that of several ranks' errors the first is shown."""
+
+
+class Outgrown(AdogpError):
+    """A row has a class or a feature for which the model has no room. A scan of the input cures it."""
+
+
+class QuotedBreak(AdogpError):
+    """A table has line breaks inside cells, so it can only be read from its start."""
+
+
+@contextmanager
+def explained(doing: str, *kinds: type[BaseException]) -> Iterator[None]:
+    """Turn an `OSError`, or one of `kinds`, into an error that says what was being done."""
+    try:
+        yield
+    except (OSError, *kinds) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
+        raise AdogpError(f"{doing}: {cause.rstrip('.')}.") from error

@@ -1,0 +1,1 @@
+"""The best fixed model, regret and the theory's bound."""

@@ -1,0 +1,110 @@
+"""The best fixed model in a feasible set, with a certificate of how near the optimum it is."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from adogp.compiled.linking import link
+from adogp.learning.learner import Knowledge, Learner
+from adogp.learning.memory import IMPORTANCE, LOSS
+from adogp.learning.projections import PROJECTIONS, Projection
+from adogp.learning.recipe import Recipe
+from adogp.learning.rows import Rows
+
+Passes = Callable[[], Iterable[Rows]]
+"""Each call goes through the rows once."""
+
+_TOTAL_GAP = 0.01
+"""The solver stops once the regret that it implies is right to within this."""
+_MOST_WORK = 1e10
+"""Or once it has multiplied about this many numbers, after at least `_FEWEST_PASSES`."""
+_FEWEST_PASSES, _MOST_PASSES = 30, 3000
+
+
+class Best(NamedTuple):
+    """`loss` is a mean over the rows, and the optimum is at most `gap` below it."""
+
+    weights: np.ndarray
+    loss: float
+    gap: float
+    radius: float
+
+
+class Objective:
+    """The mean loss of a fixed model, and its gradient, from the learners' own kernels in double precision."""
+
+    def __init__(self, recipe: Recipe, passes: Passes) -> None:
+        self._recipe, self._passes = recipe.fixed(np.dtype(np.float64)), passes
+        self.learner = Learner(self._recipe, Knowledge(np.zeros((recipe.planes, recipe.shape.width))))
+        self.size = recipe.planes * recipe.shape.width
+        self.importance = self.work = 0.0
+
+    def runs(self) -> Iterable[Rows]:
+        return (rows._replace(values=rows.values.astype(np.float64, copy=False)) for rows in self._passes())
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        learner, sums = self.learner, np.zeros_like(self.learner.state)
+        learner.state[: self.size], learner.gauges[LOSS:] = point, 0.0
+        for rows in self.runs():
+            learner.add_gradients(rows, sums)
+            self.work += (rows.values.size * (4 if rows.starts.size else 1) + 50 * rows.size) * self._recipe.planes
+        self.work += 100 * self.size
+        self.importance = learner.gauges[IMPORTANCE] or 1.0
+        return learner.gauges[LOSS] / self.importance, sums[: self.size] / self.importance
+
+
+def best_fixed_model(recipe: Recipe, passes: Passes, start: np.ndarray, ball: float) -> Best:
+    """Spectral projected gradients (Birgin, Martínez and Raydan), from the model `start`.
+
+    The set is the recipe's, or else the L2 ball of radius `ball`. The gap is Frank and Wolfe's: by convexity no
+    feasible `u` has a loss more than `∇f(w)·(w - u)` below `f(w)`.
+    """
+    projection: Projection = recipe.projection or PROJECTIONS["l2"]
+    radius = recipe.radius if recipe.projection else ball
+    objective, project = Objective(recipe, passes), link(projection.function)
+
+    def projected(point: np.ndarray) -> np.ndarray:
+        project(point, radius)
+        return point
+
+    objective.learner.model[:] = start
+    point = projected(objective.learner.state[: objective.size].copy())
+    loss, gradient = objective(point)
+    step, recent, best, bound = 1.0, deque([loss], 10), (loss, point), -math.inf
+    for count in range(_MOST_PASSES):
+        # Projecting a point far along the gradient finds the feasible one that is farthest that way.
+        farthest = projected(gradient * (-1e8 * radius / (np.abs(gradient).max() + 1e-300)))
+        bound = max(bound, loss - gradient @ (point - farthest))
+        enough = objective.work > _MOST_WORK and count > _FEWEST_PASSES
+        if enough or (best[0] - bound) * objective.importance < _TOTAL_GAP:
+            break
+        move = projected(point - step * gradient) - point
+        for _ in range(30):
+            new_loss, new_gradient = objective(point + move)
+            if new_loss <= max(recent) + 1e-4 * (gradient @ move):
+                break
+            move /= 4
+        curvature = move @ (new_gradient - gradient)
+        step = min(1e8, (move @ move) / curvature) if curvature > 0 else 1e3
+        point, loss, gradient = point + move, new_loss, new_gradient
+        recent.append(loss)
+        best = min(best, (loss, point), key=lambda pair: pair[0])
+    objective.learner.state[: objective.size] = best[1]
+    return Best(objective.learner.model.copy(), float(best[0]), max(0.0, float(best[0] - bound)), radius)
+
+
+def row_losses(recipe: Recipe, weights: np.ndarray, passes: Passes) -> Iterable[np.ndarray]:
+    """A fixed model's loss on each row, times the row's importance."""
+    objective = Objective(recipe, passes)
+    objective.learner.model[:] = weights
+    for rows in objective.runs():
+        objective.learner.score(rows, losses := np.empty(rows.size))
+        yield losses * rows.importance if rows.importance.size else losses
+
+
+def holding_ball(largest_norm: float) -> float:
+    """Where a run has no radius: the paper's 5, or more if that is needed to hold the run's models."""
+    return float(max(5, math.ceil(largest_norm)))

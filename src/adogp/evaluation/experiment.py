@@ -1,0 +1,91 @@
+"""Simulated runs on rows that are loaded once, each with its regret and the theory's figures."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adogp.data.encoding.design import model_for
+from adogp.data.intake import Intake
+from adogp.evaluation.best import best_fixed_model, holding_ball, row_losses
+from adogp.evaluation.single import single_learner
+from adogp.evaluation.theory import Delays
+from adogp.learning.learner import knowledge_in, starting_point
+from adogp.learning.memory import SEEN
+from adogp.learning.recipe import Recipe
+from adogp.network.graphs import build_graph
+from adogp.results.history import summarise
+from adogp.results.record import Record, describe_job, describe_run
+from adogp.results.trained import TrainedModel
+from adogp.settings import Simulation
+from adogp.simulator.dealing import deal, load_stream
+from adogp.simulator.engine import Engine
+from adogp.simulator.observation import Observations, observe
+
+
+@dataclass
+class Experiment:
+    intake: Intake
+    simulation: Simulation
+    init: TrainedModel | None = None
+
+    def __post_init__(self) -> None:
+        schema, self.settings, learners = (self.intake.schema, self.intake.request.settings, self.simulation.learners)
+        settings = self.settings
+        self.graph = build_graph(settings.topology, learners, settings.seed, settings.algorithm)
+        model = model_for(schema, settings.model)
+        self.recipe = Recipe.design(model, schema.shape, settings, learners, self.intake.rows * settings.passes)
+        self.stream = load_stream(self.intake)
+        self.rows, self.borders = deal(
+            self.stream, settings.algorithm, learners, self.simulation.skew, len(schema.labels.keys), settings.seed
+        )
+        self.start = starting_point(self.recipe, settings.seed, self.init.knowledge if self.init else None)
+        self.loss_scale = schema.labels.scale**2
+
+    def engine(self, recipe: Recipe) -> Engine:
+        return Engine(recipe, self.start, self.rows, self.borders, self.graph, self.settings, self.simulation)
+
+    def run(self, started: float, test: Any = None) -> Record:
+        """`started` is when the input was opened, on `time.monotonic`'s clock."""
+        recipe, request, engine = self.recipe, self.intake.request, self.engine(self.recipe)
+        seen = observe(engine, self.graph, self.settings.seed, self.loss_scale)
+        knowledge = knowledge_in(engine.mean_state(), recipe, float(engine.net.gauges[:, SEEN].sum()))
+        model = TrainedModel(self.intake.schema, recipe.model, knowledge, request.reading)
+        finals, clock = engine.metrics(self.loss_scale), engine.clock
+        delays = Delays(*(int(clock[name]) for name in ("processing_sum", "longest_message", "longest_gap", "updates")))
+        summary = describe_job(recipe, self.settings.algorithm) | summarise(finals, bool(model.classes))
+        summary |= {
+            "learn_seconds": time.monotonic() - started,
+            "finished": True,
+            "stopped_by": None,
+            "simulated_time": float(clock["last_update"]),
+            "reference_loss": float(seen.reference_sums[-1] / (finals["importance_sum"].sum() or 1.0)),
+            **delays._asdict(),
+        }
+        curves = {"rows": (seen.predicted - seen.predicted[0]).sum(axis=1), "seconds": seen.seconds}
+        curves["reference_sum"] = seen.reference_sums
+        if self.simulation.regret:
+            curves |= single_learner(recipe, self.start, [self.stream.rows], self.loss_scale)
+            if recipe.model.convex:
+                self._add_regret(model, seen, summary, curves)
+        if test is not None:
+            *own, final = model.tallies(test, [*engine.models(), model.weights])
+            summary |= final.figures(bool(model.classes))
+            summary["test_loss_per_learner"] = [tally.loss / (tally.weight or 1.0) for tally in own]
+        about = describe_run("simulate", request, self.simulation, recipe) | {"summary": summary}
+        return Record(about, model, lambda: seen.histories, curves)
+
+    def _add_regret(
+        self, model: TrainedModel, seen: Observations, summary: dict[str, Any], curves: dict[str, Any]
+    ) -> None:
+        runs = self.rows.split()
+        best = best_fixed_model(self.recipe, lambda: runs, model.weights, holding_ball(seen.largest_norm))
+        sums = np.cumsum(np.concatenate([[0], *row_losses(self.recipe, best.weights, lambda: runs)])) * self.loss_scale
+        curves["regret"] = seen.reference_sums - (sums[seen.predicted] - sums[seen.predicted[0]]).sum(axis=1)
+        summary |= {
+            "regret": float(curves["regret"][-1]),
+            "best_loss": best.loss * self.loss_scale,
+            "best_gap": best.gap * self.loss_scale,
+            "best_radius": best.radius,
+        }

@@ -1,0 +1,76 @@
+"""What a run on MPI did not measure: the best fixed model and a single learner, from reading its data again."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from adogp.data.intake import Intake, Request
+from adogp.data.opening import RANK
+from adogp.errors import AdogpError
+from adogp.evaluation.best import Passes, best_fixed_model, holding_ball
+from adogp.evaluation.single import single_learner
+from adogp.learning.learner import starting_point
+from adogp.learning.models import MODELS
+from adogp.learning.projections import PROJECTIONS
+from adogp.learning.recipe import Recipe
+from adogp.results.record import Record
+from adogp.settings import Columns, Learning, Reading
+
+_CACHE_BYTES = 2**30
+
+
+def hindsight(record: Record) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Figures and curves. `prediction_regret` is that of the predictions made, not the paper's regret."""
+    about, summary, model = record.about, record.summary, record.model
+    saved = dict(record.settings)
+    if not about["data"] or not summary["finished"]:
+        raise AdogpError("its rows are not all in files" if summary["finished"] else "it stopped early")
+    if summary["model"] not in MODELS or saved["projection"] not in PROJECTIONS:
+        raise AdogpError("it used a loss or a projection from the user's own file")
+    ranks = range(summary["learners"] if about["per_rank"] else 1)
+    paths = [path.replace(RANK, str(rank)) for rank in ranks for path in about["data"]]
+    reading, columns, settings = Reading.take(saved), Columns.take(saved), Learning.take(saved)
+    settings = replace(settings, step=about["step"], shuffle=settings.shuffle or about["per_rank"])
+    recipe = Recipe.design(model.kind, model.schema.shape, settings, summary["learners"], 0)
+    scale = model.schema.labels.scale**2
+
+    def evaluate() -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        if not intake.rereadable:
+            raise AdogpError("it read a pipe")
+        passes = _cached(lambda: (rows for _, rows in intake.all_rows()))
+        curves = single_learner(recipe, starting_point(recipe, settings.seed), passes(), scale)
+        if curves and curves["single_rows"][-1] != summary["examples"]:
+            raise AdogpError("its data has changed")
+        if not recipe.model.convex:
+            return {}, curves
+        best = best_fixed_model(recipe, passes, model.weights, holding_ball(float(np.linalg.norm(model.weights))))
+        importance = sum(history.metrics["importance_sum"][-1] for history in record.histories)
+        return {
+            "prediction_regret": float((summary["progressive_loss"] - best.loss * scale) * importance),
+            "best_loss": best.loss * scale,
+            "best_gap": best.gap * scale,
+            "best_radius": best.radius,
+        }, curves
+
+    with Intake(Request(paths, reading, columns, settings), 1, saved=model.schema) as intake:
+        return intake.attempt(evaluate, model.schema)
+
+
+def _cached(read: Passes) -> Passes:
+    """Keep the rows after the first pass if they are few enough; otherwise read them every time."""
+    kept: list[Any] = []
+    size, whole = 0, False
+
+    def passes() -> Any:
+        nonlocal size, whole
+        if whole:
+            yield from kept
+            return
+        for rows in read():
+            size += rows.values.nbytes + rows.indices.nbytes
+            kept[:] = [*kept, rows] if size <= _CACHE_BYTES else []
+            yield rows
+        whole = size <= _CACHE_BYTES
+
+    return passes

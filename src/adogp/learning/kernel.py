@@ -1,0 +1,279 @@
+"""One row's prediction and update, and the loops over a block. All dense and sparse learning runs through here.
+
+A row is first put in *focus*: its values, and the stretch of state that it touches, as dense planes of
+`count` numbers. For a dense row that is the state itself; for a sparse one it is a gathered copy.
+"""
+
+import numpy as np
+
+from adogp.compiled.lanes import LANES, load, over_root, padded, prefetch, store, total, zeros
+from adogp.compiled.linking import PART
+from adogp.learning.memory import (
+    CORRECT,
+    DEBT,
+    IMPORTANCE,
+    LOSS,
+    NORM,
+    RECENT,
+    SCALE,
+    SEEN,
+    TOUCHED,
+    WEIGHT,
+    Desk,
+    Tuning,
+)
+from adogp.learning.projections import l2_shrinkage, squared_norm
+from adogp.learning.rows import Rows
+from adogp.learning.steps import FIRST_ACCUMULATOR
+
+# Functions and constants that `Recipe.link` fills in. A branch on a constant costs nothing at run time.
+model_scores = model_direction = model_loss = rule_step = project = PART
+SPARSE = ONE_PLANE = ONE_OUTPUT = DEPTH = ADAPTIVE = PER_FEATURE = ONE_ACCUMULATOR = PENALISED = PART
+PROJECT_ALL = PROJECT_EACH = PROJECT_LAZILY = PART
+
+Focus = tuple[np.ndarray, np.ndarray, int]
+
+_SMALLEST_SCALE = 1e-20
+_SHARED = -1  # where the state keeps its one accumulator, when it has only one
+
+
+def weights_of(state: np.ndarray, tuning: Tuning) -> np.ndarray:
+    size = tuning.planes * tuning.width
+    return state[: size * DEPTH : DEPTH] if SPARSE else state[:size]
+
+
+def settle(state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:
+    """Multiply the scale factor into the weights, before they are read or changed as a whole."""
+    if PROJECT_LAZILY:
+        gauges[NORM] = -1.0
+        if gauges[SCALE] != 1.0:
+            weights = weights_of(state, tuning)
+            for j in range(weights.size):
+                weights[j] *= gauges[SCALE]
+            gauges[SCALE] = 1.0
+
+
+def focus(rows: Rows, row: int, state: np.ndarray, gauges: np.ndarray, desk: Desk, tuning: Tuning) -> Focus:
+    if not SPARSE:
+        return rows.values[row * tuning.width :], state, tuning.width
+    planes = 1 if ONE_PLANE else tuning.planes
+    start = rows.starts[row]
+    entries = rows.starts[row + 1] - start
+    count = padded(entries)
+    store(desk.values, count - LANES, zeros(state))
+    for plane in range(planes * DEPTH):
+        store(desk.nearby, (plane + 1) * count - LANES, zeros(state))
+    ahead = entries if start + 2 * entries <= rows.indices.size else 0
+    for k in range(entries):
+        prefetch(state, rows.indices[np.uint64(start + ahead + k)] * planes * DEPTH)
+        desk.values[k] = rows.values[np.uint64(start + k)]
+        for plane in range(planes):
+            at = (rows.indices[np.uint64(start + k)] * planes + plane) * DEPTH
+            weight = state[np.uint64(at)]
+            desk.nearby[np.uint64(plane * count + k)] = weight * gauges[SCALE] if PROJECT_LAZILY else weight
+            if PER_FEATURE:
+                desk.nearby[np.uint64((planes + plane) * count + k)] = state[np.uint64(at + 1)]
+    return desk.values, desk.nearby, count
+
+
+def scatter(
+    rows: Rows, row: int, count: int, state: np.ndarray, gauges: np.ndarray, desk: Desk, tuning: Tuning
+) -> None:
+    """Add the changes in `desk.nearby` to the state. Adding is right even where a row repeats an index."""
+    planes = 1 if ONE_PLANE else tuning.planes
+    start = rows.starts[row]
+    for k in range(rows.starts[row + 1] - start):
+        for plane in range(planes):
+            at = (rows.indices[np.uint64(start + k)] * planes + plane) * DEPTH
+            change = desk.nearby[np.uint64(plane * count + k)]
+            if PROJECT_LAZILY:
+                gauges[NORM] += change * (change + 2.0 * gauges[SCALE] * state[at])
+                state[at] += change / gauges[SCALE]
+            else:
+                state[np.uint64(at)] += change
+            if PER_FEATURE:
+                state[np.uint64(at + 1)] += desk.nearby[np.uint64((planes + plane) * count + k)]
+    if PROJECT_EACH:
+        for k in range(start, rows.starts[row + 1]):
+            at = rows.indices[k] * planes * DEPTH
+            project(state[at : at + planes * DEPTH : DEPTH], tuning.radius)
+
+
+def assess(rows: Rows, row: int, view: Focus, desk: Desk, tuning: Tuning) -> tuple[float, bool, float, float]:
+    """Score a row and take its gradient. Returns the loss, the verdict, the stiffness and the importance."""
+    values, nearby, count = view
+    model_scores(nearby, values, count, 1 if ONE_PLANE else tuning.planes, desk)
+    if rows.offsets.size:
+        desk.scores[0] += rows.offsets[row]
+    loss, correct, stiffness = model_loss(desk.scores, rows.labels[row], desk.slopes, tuning.outputs)
+    return loss, correct, stiffness, rows.importance[row] if rows.importance.size else 1.0
+
+
+def record(gauges: np.ndarray, loss: float, correct: bool, importance: float) -> None:
+    gauges[LOSS] += importance * loss
+    gauges[CORRECT] += importance * correct
+    gauges[IMPORTANCE] += importance
+
+
+def update(
+    rows: Rows,
+    row: int,
+    view: Focus,
+    outcome: tuple[float, bool, float, float],
+    state: np.ndarray,
+    gauges: np.ndarray,
+    desk: Desk,
+    tuning: Tuning,
+) -> None:
+    """`w ← Π(w - η g / y)`, which is Algorithm 1's `x ← y Π((x - η g) / y)`."""
+    values, nearby, count = view
+    loss, correct, stiffness, importance = outcome
+    planes = 1 if ONE_PLANE else tuning.planes
+    step, ease = rule_step(tuning, gauges)
+    share = importance / gauges[WEIGHT]
+    step *= share
+    if PROJECT_LAZILY:
+        if gauges[NORM] < 0.0:
+            gauges[NORM] = squared_norm(weights_of(state, tuning))
+    if ADAPTIVE:
+        if ONE_ACCUMULATOR:
+            step /= (state[_SHARED] + FIRST_ACCUMULATOR) ** 0.5
+        fall = 0.0  # by how much a unit step would lower the loss, to first order
+        for plane in range(planes):
+            reach = zeros(state)
+            for k in range(0, count, LANES):
+                move = direction = model_direction(values, desk, count, plane, k)
+                if PER_FEATURE:
+                    move = over_root(direction, load(nearby, (planes + plane) * count + k) + FIRST_ACCUMULATOR)
+                store(desk.moves, plane * count + k, move)
+                reach += move * direction
+            slope = desk.slopes[0 if ONE_OUTPUT else plane]
+            fall += slope * slope * total(reach)
+        if ONE_ACCUMULATOR:
+            state[_SHARED] += share * fall * tuning.per_entry
+        damping = 1.0 + step / ease * stiffness * fall
+    else:
+        damping = 1.0
+    for plane in range(planes):
+        slope = desk.slopes[0 if ONE_OUTPUT else plane]
+        length, gain = -step * slope / damping, share * slope * slope
+        for k in range(0, count, LANES):
+            at = plane * count + k
+            direction = model_direction(values, desk, count, plane, k)
+            change = (load(desk.moves, at) if ADAPTIVE else direction) * length
+            store(nearby, at, change if SPARSE else load(nearby, at) + change)
+            if PER_FEATURE:
+                at += planes * count
+                change = direction * direction * gain
+                store(nearby, at, change if SPARSE else load(nearby, at) + change)
+    if SPARSE:
+        scatter(rows, row, count, state, gauges, desk, tuning)
+    if PENALISED:
+        penalise(step, count, state, gauges, tuning)
+    if PROJECT_ALL:
+        project(weights_of(state, tuning), tuning.radius)
+    if PROJECT_LAZILY:
+        shrink(state, gauges, tuning)
+    record(gauges, loss, correct, importance)
+    gauges[SEEN] += 1.0
+    gauges[RECENT] += (loss - gauges[RECENT]) * (1.0 / (gauges[SEEN] + 4.0) if gauges[SEEN] < 96.0 else 0.01)
+
+
+def shrink(state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:
+    """Project onto the L2 ball in constant time, through the scale factor and the running norm."""
+    factor = l2_shrinkage(gauges[NORM], tuning.radius)
+    gauges[SCALE] *= factor
+    gauges[NORM] *= factor * factor
+    if gauges[SCALE] < _SMALLEST_SCALE or gauges[NORM] < 0.0:
+        settle(state, gauges, tuning)
+
+
+def penalise(step: float, count: int, state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:
+    """The proximal step of `λ/2 ‖w‖²`, the intercept aside.
+
+    It falls due once rows have touched as many entries as the model has features: after every dense row, and
+    so seldom on sparse ones that they still cost only their non-zeros.
+    """
+    gauges[DEBT] += step * tuning.penalty
+    gauges[TOUCHED] += count
+    if gauges[TOUCHED] < tuning.width:
+        return
+    settle(state, gauges, tuning)
+    debt, planes, width = gauges[DEBT], tuning.planes, tuning.width
+    for plane in range(planes):
+        for j in range(1, width):
+            at = np.uint64((j * planes + plane) * DEPTH if SPARSE else plane * width + j)
+            if PER_FEATURE:
+                root = (state[at + np.uint64(1 if SPARSE else planes * width)] + FIRST_ACCUMULATOR) ** 0.5
+                state[at] *= root / (root + debt)
+            else:
+                state[at] /= 1.0 + debt
+    gauges[DEBT] = gauges[TOUCHED] = 0.0
+
+
+def learn_rows(
+    rows: Rows, start: int, stop: int, state: np.ndarray, gauges: np.ndarray, desk: Desk, tuning: Tuning
+) -> None:
+    """Predict, score and update, row by row."""
+    for row in range(start, stop):
+        view = focus(rows, row, state, gauges, desk, tuning)
+        update(rows, row, view, assess(rows, row, view, desk, tuning), state, gauges, desk, tuning)
+
+
+def predict_row(
+    rows: Rows, row: int, state: np.ndarray, gauges: np.ndarray, desk: Desk, tuning: Tuning
+) -> tuple[float, bool, float, float]:
+    """The first half of learning a row. Its gradient waits in `desk`."""
+    return assess(rows, row, focus(rows, row, state, gauges, desk, tuning), desk, tuning)
+
+
+def update_row(
+    rows: Rows,
+    row: int,
+    outcome: tuple[float, bool, float, float],
+    state: np.ndarray,
+    gauges: np.ndarray,
+    desk: Desk,
+    tuning: Tuning,
+) -> None:
+    """The second half: the old gradient, applied to the model as it is now."""
+    update(rows, row, focus(rows, row, state, gauges, desk, tuning), outcome, state, gauges, desk, tuning)
+
+
+def score_rows(
+    rows: Rows,
+    scores: np.ndarray,
+    losses: np.ndarray,
+    state: np.ndarray,
+    gauges: np.ndarray,
+    desk: Desk,
+    tuning: Tuning,
+) -> None:
+    """Every row's scores and loss under a fixed model."""
+    for row in range(rows.labels.size):
+        view = focus(rows, row, state, gauges, desk, tuning)
+        losses[row], correct, _, importance = assess(rows, row, view, desk, tuning)
+        record(gauges, losses[row], correct, importance)
+        for h in range(tuning.outputs):
+            scores[row, h] = desk.scores[h]
+
+
+def add_gradients(
+    rows: Rows, sums: np.ndarray, state: np.ndarray, gauges: np.ndarray, desk: Desk, tuning: Tuning
+) -> None:
+    """Add every row's gradient at a fixed model to `sums`, which is laid out like the state."""
+    for row in range(rows.labels.size):
+        view = values, nearby, count = focus(rows, row, state, gauges, desk, tuning)
+        loss, correct, _, importance = assess(rows, row, view, desk, tuning)
+        record(gauges, loss, correct, importance)
+        for plane in range(tuning.planes):
+            slope = importance * desk.slopes[0 if ONE_OUTPUT else plane]
+            for k in range(0, count, LANES):
+                at = plane * count + k
+                gradient = model_direction(values, desk, count, plane, k) * slope
+                if SPARSE:
+                    store(nearby, at, gradient)
+                else:
+                    store(sums, at, load(sums, at) + gradient)
+        if SPARSE:
+            scatter(rows, row, count, sums, gauges, desk, tuning)

@@ -1,0 +1,162 @@
+"""One learner: its state, and the calls that change it."""
+
+import math
+from collections.abc import Callable
+from copy import copy
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adogp.compiled.linking import link
+from adogp.errors import AdogpError
+from adogp.learning import kernel, pushsum
+from adogp.learning.memory import LOSS, SCALE, SEEN, WEIGHT
+from adogp.learning.recipe import Recipe
+from adogp.learning.rows import ABSENT, Rows, aligned
+
+DIVERGED = "the model diverged: its loss is no longer finite. Use a smaller --step, or --step-rule adaptive."
+
+
+class Knowledge(NamedTuple):
+    """A model, and what the step rule needs to go on from it. Accumulators and rows are the network's totals."""
+
+    weights: np.ndarray
+    accumulators: np.ndarray = np.empty(0)
+    rows: float = 0.0
+
+
+def knowledge_in(state: np.ndarray, recipe: Recipe, rows: float) -> Knowledge:
+    """What a settled state, usually the network's mean, has learned."""
+    layers = recipe.layers(state)
+    if not np.isfinite(layers[0]).all():
+        raise AdogpError(DIVERGED)
+    accumulators = layers[1] if recipe.depth == 2 else state[-1:]
+    return Knowledge(layers[0].astype(recipe.dtype), (accumulators * recipe.learners).astype(recipe.dtype), rows)
+
+
+def starting_point(recipe: Recipe, seed: int, saved: Knowledge | None = None) -> Knowledge:
+    """`w0`, or a saved model, which may have fewer features or classes."""
+    weights = recipe.first_weights(seed)
+    if saved is None:
+        return Knowledge(weights)
+    weights[: saved.weights.shape[0], : saved.weights.shape[1]] = saved.weights
+    return saved._replace(weights=weights)
+
+
+class Learner:
+    def __init__(self, recipe: Recipe, start: Knowledge) -> None:
+        self.recipe = recipe
+        # The state lies in a parcel with room for one float64 behind it, as in a message.
+        self.parcel = self.new_parcel()
+        self.state = self.parcel[: recipe.size]
+        self.gauges = recipe.first_gauges()
+        self._room = 0
+        self._desk = recipe.desk(1)
+        self._adopt(start)
+
+    def _adopt(self, start: Knowledge) -> None:
+        recipe, layers = self.recipe, self.recipe.layers(self.state)
+        layers[0] = start.weights
+        if start.accumulators.ndim == recipe.depth and start.accumulators.size:
+            place = layers[1][tuple(map(slice, start.accumulators.shape))] if recipe.depth == 2 else self.state[-1:]
+            place[:] = start.accumulators / recipe.learners
+        self.gauges[SEEN] = start.rows / recipe.learners
+        if recipe.projection is not None and start.weights.any():
+            flat = layers[0].T.flatten() if recipe.shape.sparse else layers[0].flatten()
+            link(recipe.projection.function)(flat, recipe.radius)
+            self.state[: flat.size * (stride := recipe.depth if recipe.shape.sparse else 1) : stride] = flat
+
+    def rehearse(self) -> None:
+        """Compile or load the kernels, without changing anything."""
+        recipe, nothing = self.recipe, self.state[:0]
+        self._learn_rows(Rows(nothing, ABSENT, 1), 0, 0, *self._memory(Rows(nothing, ABSENT, 1)))
+        if recipe.learners > 1:
+            for operation in (self._emit, self._absorb):
+                operation(nothing, 0.0, nothing, recipe.first_gauges(), recipe.tuning)
+
+    def new_parcel(self) -> np.ndarray:
+        return aligned(self.recipe.size + 8 // self.recipe.dtype.itemsize, self.recipe.dtype)
+
+    @property
+    def weight(self) -> float:
+        return self.gauges.item(WEIGHT)
+
+    @property
+    def model(self) -> np.ndarray:
+        """The weights, `[plane, feature]`. Usually a view."""
+        stored, scale = self.recipe.layers(self.state)[0], self.gauges.item(SCALE)
+        return stored if scale == 1.0 else stored * scale
+
+    def settled_state(self) -> np.ndarray:
+        """A copy of the state with no scale factor pending."""
+        state = self.state.copy()
+        self.recipe.layers(state)[0] = self.model
+        return state
+
+    def settle(self) -> None:
+        """Call before the state is changed from outside."""
+        if self.recipe.projection is not None:
+            self._settle(self.state, self.gauges, self.recipe.tuning)
+
+    def learn(self, rows: Rows, start: int, stop: int, meanwhile: Callable[[], object] | None = None) -> None:
+        """Learn `rows[start:stop]`. `meanwhile` runs between each prediction and its update."""
+        memory = self._memory(rows)
+        if meanwhile is None:
+            self._learn_rows(rows, start, stop, *memory)
+        else:
+            predict, update = self._halves
+            for row in range(start, stop):
+                outcome = predict(rows, row, *memory)
+                meanwhile()
+                update(rows, row, outcome, *memory)
+        if not math.isfinite(self.gauges[LOSS]):
+            raise AdogpError(DIVERGED)
+
+    def twin(self) -> "Learner":
+        """A learner that reads the same state, for scoring on another thread."""
+        twin = copy(self)
+        twin.gauges, twin._room = self.gauges.copy(), 0
+        return twin
+
+    def score(self, rows: Rows, losses: np.ndarray | None = None) -> tuple[np.ndarray, list[float]]:
+        """Each row's scores, without learning, and the sums of loss, correct rows and importance."""
+        scores, self.gauges[LOSS:] = np.empty((rows.size, self.recipe.outputs)), 0.0
+        losses = np.empty(rows.size) if losses is None else losses
+        self.recipe.link(kernel.score_rows)(rows, scores, losses, *self._memory(rows))
+        return scores, self.gauges[LOSS:].tolist()
+
+    def add_gradients(self, rows: Rows, sums: np.ndarray) -> None:
+        self.recipe.link(kernel.add_gradients)(rows, sums, *self._memory(rows))
+
+    def emit(self, parcel: np.ndarray, share: float) -> None:
+        self._emit(parcel, share, self.state, self.gauges, self.recipe.tuning)
+
+    def absorb(self, parcel: np.ndarray, share: float) -> None:
+        self._absorb(parcel, share, self.state, self.gauges, self.recipe.tuning)
+
+    def _memory(self, rows: Rows) -> tuple[Any, ...]:
+        if rows.longest > self._room:
+            self._room = 2 * rows.longest if self.recipe.shape.sparse else rows.longest
+            self._desk = self.recipe.desk(self._room)
+        return self.state, self.gauges, self._desk, self.recipe.tuning
+
+    @cached_property
+    def _learn_rows(self) -> Callable[..., None]:
+        return self.recipe.link(kernel.learn_rows)
+
+    @cached_property
+    def _halves(self) -> tuple[Callable[..., Any], Callable[..., None]]:
+        return self.recipe.link(kernel.predict_row), self.recipe.link(kernel.update_row)
+
+    @cached_property
+    def _settle(self) -> Callable[..., None]:
+        return self.recipe.link(kernel.settle)
+
+    @cached_property
+    def _emit(self) -> Callable[..., None]:
+        return self.recipe.link(pushsum.emit)
+
+    @cached_property
+    def _absorb(self) -> Callable[..., None]:
+        return self.recipe.link(pushsum.absorb)

@@ -1,0 +1,48 @@
+"""What a learner holds, as compiled code sees it.
+
+A learner's *state* is one flat array: the model `w = x / y`, then the step rule's accumulators, then one
+lane of shared scalars. A model is a few *planes* of one weight per feature. For dense rows each plane is
+contiguous; for sparse rows all that belongs to one feature is, so that a non-zero costs one cache miss.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# A learner's gauges are float64 scalars that stay with it.
+WEIGHT = 0  # the push-sum weight y
+SEEN = 1  # rows behind the model, for the step rule
+RECENT = 2  # a moving average of the loss
+SCALE = 3  # the stored weights times this are the model
+NORM = 4  # the model's squared norm, or -1 while unknown
+DEBT = 5  # L2 penalty not yet applied
+TOUCHED = 6  # non-zeros since it was
+LOSS = 7  # sums over this learner's rows, weighted by importance
+CORRECT = 8
+IMPORTANCE = 9
+GAUGES = 10
+
+
+class Tuning(NamedTuple):
+    """The numbers that stay fixed during a run."""
+
+    width: int
+    planes: int
+    outputs: int
+    learners: float
+    step: float
+    radius: float
+    penalty: float
+    easy_loss: float
+    per_entry: float
+
+
+class Desk(NamedTuple):
+    """Scratch space. `slopes` and `directions` are the gradient, kept from a prediction to its update."""
+
+    values: np.ndarray
+    nearby: np.ndarray
+    moves: np.ndarray
+    scores: np.ndarray
+    slopes: np.ndarray
+    directions: np.ndarray

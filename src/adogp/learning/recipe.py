@@ -1,0 +1,172 @@
+"""Everything that decides what a learner computes, and the kernels compiled for it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from adogp.compiled.lanes import LANES, padded
+from adogp.compiled.linking import link
+from adogp.errors import AdogpError
+from adogp.learning.memory import GAUGES, NORM, RECENT, SCALE, WEIGHT, Desk, Tuning
+from adogp.learning.models import Model
+from adogp.learning.projections import PROJECTIONS, Projection, chosen_projection
+from adogp.learning.rows import aligned
+from adogp.learning.steps import RULES, default_step
+from adogp.settings import Learning
+
+MOST_WEIGHTS = 2**28
+
+
+class Shape(NamedTuple):
+    """What a learner needs to know of its rows. The last three are estimates, from a sample."""
+
+    width: int
+    sparse: bool
+    classes: int
+    entries: float = 1.0
+    row_norm: float = 1.0
+    guessing_loss: float = 0.0
+
+
+def precision(settings: Learning) -> np.dtype:
+    name = settings.precision or ("single" if settings.step_rule == "adaptive" else "double")
+    return np.dtype(np.float32 if name == "single" else np.float64)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: Model
+    shape: Shape
+    dtype: np.dtype
+    factors: int = 0
+    rule: str = "constant"
+    step: float = 0.0
+    projection: Projection | None = None
+    radius: float = math.inf
+    penalty: float = 0.0
+    learners: int = 1
+
+    @classmethod
+    def design(cls, model: Model, shape: Shape, settings: Learning, learners: int, rows: float) -> Self:
+        if settings.radius is None and settings.projection != "l2":
+            raise AdogpError("--projection needs --radius.")
+        return cls(
+            model,
+            shape,
+            precision(settings),
+            settings.factors if model.factored else 0,
+            settings.step_rule,
+            settings.step or default_step(settings.step_rule, learners, shape.row_norm, rows),
+            chosen_projection(settings.projection) if settings.radius else None,
+            settings.radius or math.inf,
+            settings.l2,
+            learners,
+        )
+
+    def __post_init__(self) -> None:
+        if self.planes * self.shape.width > MOST_WEIGHTS:
+            raise AdogpError(
+                f"{self.planes:,} weights for each of {self.shape.width:,} features are more than the limit of "
+                f"{MOST_WEIGHTS:,} in all. Use --hash-bits, or --ignore columns with many categories."
+            )
+
+    def fixed(self, dtype: np.dtype | None = None) -> "Recipe":
+        """The recipe for a model that only predicts."""
+        return Recipe(self.model, self.shape, dtype or self.dtype, self.factors)
+
+    def alone(self) -> Self:
+        """The recipe by which a single learner would take steps of the same size."""
+        return replace(self, learners=1, step=self.step / (1 if self.rule == "adaptive" else self.learners))
+
+    @property
+    def outputs(self) -> int:
+        return self.shape.classes if self.model.task == "multiclass" else 1
+
+    @property
+    def planes(self) -> int:
+        return self.outputs + self.factors
+
+    @property
+    def depth(self) -> int:
+        """2 with an accumulator for each weight. Under a ball those would lead to the wrong optimum."""
+        return 2 if self.rule == "adaptive" and (self.projection is None or self.projection.separable) else 1
+
+    @property
+    def size(self) -> int:
+        """The length of a learner's state."""
+        return self.planes * self.shape.width * self.depth + LANES
+
+    @cached_property
+    def tuning(self) -> Tuning:
+        shape = self.shape
+        return Tuning(
+            shape.width,
+            self.planes,
+            self.outputs,
+            float(self.learners),
+            float(self.step),
+            float(self.radius),
+            float(self.penalty),
+            0.5 * shape.guessing_loss,
+            1.0 / (shape.entries * self.planes),
+        )
+
+    def link(self, kernel: Callable[..., Any], **more: Any) -> Callable[..., Any]:
+        sparse, projection = self.shape.sparse, self.projection
+        each = sparse and projection is not None and projection.separable
+        lazily = sparse and projection is PROJECTIONS["l2"]
+        return link(
+            kernel,
+            model_scores=self.model.scores,
+            model_direction=self.model.direction,
+            model_loss=self.model.loss,
+            rule_step=RULES[self.rule],
+            project=projection and projection.function,
+            SPARSE=sparse,
+            ONE_PLANE=self.planes == 1,
+            ONE_OUTPUT=self.outputs == 1,
+            DEPTH=self.depth,
+            ADAPTIVE=self.rule == "adaptive",
+            PER_FEATURE=self.depth == 2,
+            ONE_ACCUMULATOR=self.rule == "adaptive" and self.depth == 1,
+            PENALISED=self.penalty > 0,
+            PROJECT_ALL=projection is not None and not each and not lazily,
+            PROJECT_EACH=each,
+            PROJECT_LAZILY=lazily,
+            **more,
+        )
+
+    def layers(self, state: np.ndarray) -> np.ndarray:
+        """A view of states as `[..., weights or accumulators, plane, feature]`."""
+        body, leading = state[..., : self.size - LANES], state.shape[:-1]
+        if self.shape.sparse:
+            return body.reshape(*leading, self.shape.width, self.planes, self.depth).swapaxes(-1, -3)
+        return body.reshape(*leading, self.depth, self.planes, self.shape.width)
+
+    def first_gauges(self) -> np.ndarray:
+        gauges = np.zeros(GAUGES)
+        gauges[[WEIGHT, SCALE, NORM, RECENT]] = 1.0, 1.0, -1.0, self.shape.guessing_loss
+        return gauges
+
+    def first_weights(self, seed: int) -> np.ndarray:
+        """`w0`: zero, but for factors, whose gradient vanishes there."""
+        weights = np.zeros((self.planes, self.shape.width), self.dtype)
+        if self.factors:
+            noise = np.random.default_rng(seed).standard_normal(weights[1:, 1:].shape, np.float32)
+            weights[1:, 1:] = noise * (0.05 / self.shape.row_norm)
+        return weights
+
+    def desk(self, longest: int) -> Desk:
+        count = padded(longest)
+        return Desk(
+            values=aligned(count, self.dtype),
+            nearby=aligned(count * self.planes * self.depth, self.dtype),
+            moves=aligned(count * self.planes, self.dtype),
+            scores=np.zeros(self.outputs),
+            slopes=np.zeros(self.outputs),
+            directions=aligned(count * self.planes if self.factors else 0, self.dtype),
+        )

@@ -1,0 +1,49 @@
+"""Step rules. Each gives the step for a learner's next update, and the factor by which damping is relaxed.
+
+docs/algorithm.md has the reasons for the adaptive rule's shape.
+"""
+
+import math
+
+import numpy as np
+
+from adogp.learning.memory import RECENT, SEEN, Tuning
+
+FIRST_ACCUMULATOR = 0.05
+_ROWS_TO_BOLDNESS = 4000.0
+
+
+def constant_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float]:
+    return tuning.step, 1.0
+
+
+def doubling_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float]:
+    """`step / √H`, for a guessed horizon `H` that doubles whenever the network's rows reach it."""
+    horizon = 2.0 ** math.ceil(math.log2(tuning.learners * (gauges[SEEN] + 1.0)))
+    return tuning.step / math.sqrt(horizon), 1.0
+
+
+def adaptive_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float]:
+    """The rate that AdaGrad's `1 / √A` is multiplied by.
+
+    `√m` times a single learner's rate keeps pace with it in the long run, but at first the learners would
+    mostly add noise to their own predictions. So boldness grows with the rows seen, and at once where the
+    loss is far below that of guessing, since such rows carry little noise.
+    """
+    learners = tuning.learners
+    ease = tuning.easy_loss / (gauges[RECENT] + 1e-9)
+    ease = 1.0 if ease < 1.0 else learners if ease > learners else ease
+    growth = ease * ease * (1.0 + gauges[SEEN] / _ROWS_TO_BOLDNESS)
+    boldness = math.sqrt(growth if growth < learners else learners)
+    return tuning.step * (boldness if boldness > ease else ease), ease
+
+
+RULES = {"constant": constant_step, "doubling": doubling_step, "adaptive": adaptive_step}
+
+
+def default_step(rule: str, learners: int, row_norm: float, rows: float) -> float:
+    """The step when the user gives none. `row_norm` is the root mean square length of a row."""
+    if rule == "adaptive":
+        return 1.5 / row_norm
+    step = learners / row_norm
+    return step if rule == "doubling" else step / math.sqrt(rows or 1e6)

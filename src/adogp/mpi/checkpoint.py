@@ -1,0 +1,165 @@
+"""Write a run's files from all ranks, and take up a checkpoint again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adogp.data.fingerprint import fingerprint
+from adogp.data.intake import Intake
+from adogp.errors import AdogpError
+from adogp.learning.learner import Learner
+from adogp.messages import log
+from adogp.mpi.feed import Ledger
+from adogp.mpi.world import World
+from adogp.results.files import (
+    MODEL_FILE,
+    ModelFile,
+    model_image,
+    rank_file,
+    rank_image,
+    read_history,
+    read_model,
+    read_resumption,
+)
+from adogp.results.folder import RunFolder, verify
+from adogp.results.history import History
+from adogp.results.trained import TrainedModel
+from adogp.settings import flag
+
+FREE_TO_CHANGE = (
+    *("topology", "round_seconds", "checkpoint_every", "time_limit"),
+    *("block_delay", "jitter", "straggler", "freeze"),
+)
+
+
+def input_state(world: World, intake: Intake) -> dict[str, Any]:
+    """What a resumed run needs in order to cut the same data into the same chunks."""
+    reads = intake.request.per_rank or world.rank == 0
+
+    def own() -> dict[str, Any]:
+        prints = [(part.name, fingerprint(part, thorough=True)) for part in intake.originals] if reads else []
+        return {"prints": prints, "rows": intake.plan.rows, "chunk_rows": intake.plan.chunk_rows}
+
+    inputs = world.each(own)
+    return {
+        "inputs": inputs if intake.request.per_rank else inputs[:1],
+        "planned_for": intake.plan.learners,
+        "rereadable": intake.rereadable,
+        "sequential": intake.sequential,
+        "scanned": intake.scanned,
+    }
+
+
+def resumption_arrays(learner: Learner, ledger: Ledger) -> dict[str, np.ndarray]:
+    begun = np.array(list(ledger.begun.items()), np.int64).reshape(-1, 2)
+    return {"state": learner.state, "gauges": learner.gauges, "done": np.packbits(ledger.done), "begun": begun}
+
+
+def save(
+    world: World,
+    folder: RunFolder,
+    about: Mapping[str, Any],
+    model: TrainedModel,
+    histories: list[History],
+    resumption: dict[str, np.ndarray] | None,
+) -> None:
+    """A checkpoint if there is a `resumption`, else the results. `histories` starts with this rank's own."""
+    durable = world.lead(lambda: resumption is not None or folder.checkpoint() is not None)
+
+    def write() -> dict[str, str]:
+        sums = {}
+        for history in histories:
+            name = rank_file(history.rank)
+            sums[name] = folder.stage(name, rank_image(about, history, resumption if not sums else None), durable)
+        if world.rank == 0:
+            sums[MODEL_FILE] = folder.stage(MODEL_FILE, model_image(about, model), durable)
+        return sums
+
+    sums = {name: digest for written in world.each(write) for name, digest in written.items()}
+    world.lead(lambda: folder.commit_results(sums) if resumption is None else folder.commit_checkpoint(sums))
+
+
+@dataclass
+class Checkpoint:
+    path: Path
+    about: dict[str, Any]
+    model: TrainedModel
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        verify(path, [MODEL_FILE])
+        saved: ModelFile = read_model(path / MODEL_FILE)
+        return cls(path, saved.about, saved.model)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self.about["checkpoint"]
+
+    @property
+    def learners(self) -> int:
+        return self.about["summary"]["learners"]
+
+    def adopt_input(self, world: World, intake: Intake) -> None:
+        """Refuse data that is not the same, and cut it as before."""
+        per_rank, state = intake.request.per_rank, self.state
+        if not state["rereadable"] and not intake.rereadable:
+            if world.rank == 0:
+                log.info("a pipe cannot be rewound: resuming the model only, with whatever rows come now.")
+            return
+        if per_rank != self.about["per_rank"] or state["rereadable"] != intake.rereadable:
+            raise AdogpError(
+                f"cannot resume: the run read {', '.join(self.about['data'])}. --init goes on with other data."
+            )
+        if per_rank and world.size != self.learners:
+            raise AdogpError(
+                f"cannot resume on {world.size} ranks: each of the run's {self.learners} has a file of its own."
+            )
+        for then, now in zip(state["inputs"], input_state(world, intake)["inputs"], strict=True):
+            if len(then["prints"]) != len(now["prints"]):
+                raise AdogpError(f"cannot resume: the run read {len(then['prints'])} files, not {len(now['prints'])}.")
+            for (_, before), (name, after) in zip(then["prints"], now["prints"], strict=True):
+                if before != after:
+                    raise AdogpError(f"cannot resume: {name} has changed, from {before} to {after}.")
+        own = state["inputs"][world.rank if per_rank else 0]
+        intake.plan = replace(
+            intake.plan, rows=own["rows"], chunk_rows=own["chunk_rows"], learners=state["planned_for"]
+        )
+
+    def restore(self, world: World, intake: Intake, learner: Learner) -> tuple[Ledger, list[History]]:
+        """This rank's ledger, and its history followed by those of the former ranks that it answers for.
+
+        On as many ranks as before, each gets its own state back. Otherwise all keep the network's mean.
+        """
+        ranks = range(world.rank, len(self.about["summary"]["examples_per_learner"]), world.size)
+        ledger, histories = Ledger(), []
+
+        def read() -> Ledger:
+            verify(self.path, [rank_file(rank) for rank in ranks])
+            for rank in ranks:
+                path = self.path / rank_file(rank)
+                histories.append(read_history(path))
+                if rank >= world.size:
+                    histories[-1].metrics["weight"][-1] = 0.0
+                if rank < self.learners and intake.rereadable:
+                    done, begun = read_resumption(path, "done", "begun")
+                    ledger.merge(Ledger(np.unpackbits(done).astype(bool), dict(begun.tolist())))
+                if rank == world.rank and world.size == self.learners:
+                    learner.state[:], learner.gauges[:] = read_resumption(path, "state", "gauges")
+            return Ledger() if intake.request.per_rank else ledger
+
+        for other in world.each(read):
+            ledger.merge(other)
+        return ledger, histories
+
+
+def refuse_other_settings(saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    for name, value in now.items():
+        if name not in FREE_TO_CHANGE and saved.get(name, value) != value:
+            raise AdogpError(f"cannot resume: the run has {flag(name)} {_shown(saved[name])}, not {_shown(value)}.")
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value in (None, []) else ",".join(value) if isinstance(value, list) else str(value)

@@ -1,0 +1,38 @@
+"""Injected sleeps, which stand in for slow or uneven machines in experiments."""
+
+import math
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from adogp.errors import AdogpError
+from adogp.network.delays import chosen_delays, rank_and_numbers, slowness
+from adogp.settings import Training
+
+
+class Disturbance:
+    def __init__(self, training: Training, rank: int, size: int, seed: int) -> None:
+        if not training.block_delay and (training.straggler or training.jitter != "constant"):
+            raise AdogpError("--straggler and --jitter change the sleep that --block-delay sets. Give that too.")
+        self._mean = training.block_delay * slowness(size, training.straggler)[rank]
+        self._draw = chosen_delays("jitter", training.jitter)
+        self._factors = self._stream(np.random.default_rng([seed, 4, rank]))
+        self._freeze = [math.inf, 0.0]
+        if training.freeze is not None:
+            frozen, freeze = rank_and_numbers("freeze", training.freeze, "RANK:AT:SECONDS", size)
+            self._freeze = freeze if frozen == rank else self._freeze
+        self._start = 0.0
+
+    def _stream(self, random: np.random.Generator) -> Iterator[float]:
+        while True:
+            yield from self._draw(random, 1024).tolist()
+
+    def after_block(self) -> None:
+        if self._mean:
+            time.sleep(self._mean * next(self._factors))
+        if self._freeze[1]:
+            self._start = self._start or time.monotonic()
+            if time.monotonic() - self._start >= self._freeze[0]:
+                time.sleep(self._freeze[1])
+                self._freeze[1] = 0.0

@@ -1,0 +1,144 @@
+"""A learner's rows: chunks from its supply, encoded, and the ledger of those that it has learned."""
+
+import math
+import time
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from adogp.data.intake import Intake
+from adogp.errors import AdogpError
+from adogp.learning.rows import Rows
+from adogp.mpi.dealer import Dealer, Player
+from adogp.mpi.supply import Chunk, Claimed, Counter, Listed, Streamed, Supply
+from adogp.mpi.world import World
+
+
+@dataclass
+class Ledger:
+    """Exactly which rows are learned: whole chunks, and the first so many rows of others."""
+
+    done: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    begun: dict[int, int] = field(default_factory=dict)
+
+    def finish(self, chunk: int) -> None:
+        if chunk >= len(self.done):
+            self.done = np.pad(self.done, (0, chunk + 64))
+        self.done[chunk] = True
+        self.begun.pop(chunk, None)
+
+    def merge(self, other: "Ledger") -> None:
+        length = max(len(self.done), len(other.done))
+        self.done = np.pad(self.done, (0, length - len(self.done))) | np.pad(other.done, (0, length - len(other.done)))
+        for chunk, rows in other.begun.items():
+            self.begun[chunk] = max(rows, self.begun.get(chunk, 0))
+
+
+def choose_supply(world: World, intake: Intake, ledger: Ledger, counter: Counter | None) -> Supply:
+    """Work is shared where there is a `counter`; otherwise chunks are dealt in turn."""
+    source, plan = intake.source, intake.plan
+    alone = intake.request.per_rank or world.size == 1
+    if source is None:
+        return Player(world)
+    if not source.seekable:
+        stream = Streamed(source.stream(plan.stream_sizes(), plan.passes), ledger.done.copy())
+        reserved = plan.stream_sizes().chunks_within(plan.reserved_rows, plan.chunk_rows) if counter else math.inf
+        return stream if alone else Dealer(world, stream, reserved)
+    todo: Any = range(plan.chunks)
+    if ledger.done.any():
+        todo = np.setdiff1d(np.arange(plan.chunks), np.flatnonzero(ledger.done), assume_unique=True)
+    if alone:
+        return Listed(source, plan, todo)
+    dealt = bisect_left(todo, plan.reserved_chunks) if counter else len(todo)
+    own: Sequence[int] = todo[:dealt][world.rank :: world.size]
+    if not isinstance(todo, range):
+        own = todo[:dealt][todo[:dealt] % world.size == world.rank]
+    return Claimed(source, plan, own, todo[dealt:], counter, intake.attempts) if counter else Listed(source, plan, own)
+
+
+class Feed:
+    """Where a rank has cores to spare, text is parsed ahead on them."""
+
+    def __init__(self, supply: Supply, intake: Intake, ledger: Ledger, threads: int) -> None:
+        self.supply, self.ledger, self._intake = supply, ledger, intake
+        self._rows: Any = None
+        self.chunk = self._at = self._size = 0
+        self.seconds_reading = 0.0
+        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        self._depth = threads + 1
+        self._ahead: deque[tuple[int, Future[Rows | None]]] = deque()
+
+    @property
+    def exhausted(self) -> bool:
+        return self._at == self._size and self.supply.ended and not self._ahead
+
+    @property
+    def at_chunk_end(self) -> bool:
+        return self._at == self._size
+
+    def position(self, own_rows: int, learners: int) -> float:
+        """Roughly how many rows the whole network has learned."""
+        plan = self._intake.plan
+        if not self._intake.traits.seekable or self._intake.request.per_rank:
+            return own_rows * learners
+        turn, index = divmod(self.chunk, len(plan.edges) - 1)
+        return turn * plan.rows + plan.edges[index]
+
+    def ready(self) -> bool:
+        """Whether there are rows to learn now."""
+        if self._at < self._size:
+            return True
+        start = time.perf_counter()
+        try:
+            while self._at == self._size and self._open_next():
+                pass
+        except AdogpError as error:
+            error.chunk = self.chunk
+            raise
+        finally:
+            self.seconds_reading += time.perf_counter() - start
+        return self._at < self._size
+
+    def _load(self, chunk: Chunk) -> Rows | None:
+        return self._intake.encode(chunk[0], chunk[1]())
+
+    def _open_next(self) -> bool:
+        if self._pool is None:
+            if self.supply.ended or (chunk := self.supply.take()) is None:
+                return False
+            self.chunk, self._rows = chunk[0], None
+            rows = self._load(chunk)
+        else:
+            while len(self._ahead) < self._depth and not self.supply.ended and (chunk := self.supply.take()):
+                self._ahead.append((chunk[0], self._pool.submit(self._load, chunk)))
+            if not self._ahead:
+                return False
+            self.chunk, future = self._ahead.popleft()
+            rows = future.result()
+        self._rows, self._at, self._size = (rows, self.ledger.begun.get(self.chunk, 0), rows.size if rows else 0)
+        if self._at == self._size:
+            self.ledger.finish(self.chunk)
+        return True
+
+    def give(self, count: int, learn: Callable[[Rows, int, int], None]) -> int:
+        """Pass up to `count` rows to `learn`, as many as there are now. Returns their number."""
+        given = 0
+        while given < count and self.ready():
+            stop = min(self._size, self._at + count - given)
+            learn(self._rows, self._at, stop)
+            given, self._at = given + stop - self._at, stop
+            if stop == self._size:
+                self.ledger.finish(self.chunk)
+            else:
+                self.ledger.begun[self.chunk] = stop
+        return given
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+        self.supply.close()

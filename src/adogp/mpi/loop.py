@@ -1,0 +1,121 @@
+"""What a learner does from its first row to its last."""
+
+import os
+from dataclasses import dataclass
+from time import perf_counter
+
+import numpy as np
+
+from adogp.learning.blocks import BlockSchedule
+from adogp.learning.learner import Learner
+from adogp.learning.rows import Rows
+from adogp.messages import Progress
+from adogp.mpi.disturbance import Disturbance
+from adogp.mpi.exchanges import Exchange
+from adogp.mpi.feed import Feed
+from adogp.mpi.pause import ERROR, Pause
+from adogp.mpi.recorder import Recorder
+from adogp.mpi.world import World
+
+
+@dataclass
+class Loop:
+    """`own_model` is this learner's model just after its latest row, if it is not None to begin with."""
+
+    world: World
+    learner: Learner
+    feed: Feed
+    exchange: Exchange
+    pause: Pause
+    recorder: Recorder
+    schedule: BlockSchedule
+    disturbance: Disturbance
+    round_seconds: float | None
+    progress: Progress | None
+    own_model: np.ndarray | None
+
+    def prime(self, patient: bool) -> Exception | None:
+        """Read a first chunk everywhere before anybody starts, or a small input would be rank 0's alone."""
+        failure, feed, start = None, self.feed, perf_counter()
+        try:
+            self.world.wait(lambda: feed.ready() or feed.exhausted or not patient or perf_counter() > start + 1)
+        except Exception as error:
+            failure = error
+        self.recorder.seconds_learning += feed.seconds_reading
+        self.world.wait(self.world.comm.Ibarrier().Test)
+        self.recorder.record()
+        return failure
+
+    def run(self, failure: Exception | None = None) -> Exception | None:
+        """Learn until the rows run out or a halt is called. Returns with nothing in flight, even after an error."""
+        try:
+            while failure is None and not self.feed.exhausted and not self.pause.due():
+                self._turn()
+        except Exception as error:
+            failure = error
+        if failure is not None:
+            self.world.fail(failure)
+            self.pause.request(ERROR)
+        start = perf_counter()
+        self.recorder.record()
+        self.exchange.drain(self._while_draining)
+        self.recorder.seconds_exchanging += perf_counter() - start
+        self.recorder.record()
+        return failure
+
+    def _turn(self) -> None:
+        exchange, recorder = self.exchange, self.recorder
+        start = perf_counter()
+        exchange.absorb()
+        absorbed = perf_counter()
+        rows = self._timed_round() if self.round_seconds else self._block()
+        learned = perf_counter()
+        if rows:
+            exchange.push()
+        elif not self.feed.exhausted:
+            exchange.idle()
+        self.feed.supply.serve()
+        if self.world.cores < 1:
+            os.sched_yield()  # or a rank would learn a whole time slice's rows with no word from the others
+        end = perf_counter()
+        recorder.seconds_learning += learned - absorbed
+        recorder.seconds_exchanging += absorbed - start + end - learned
+        recorder.tick(end)
+        if self.progress is not None and self.progress.due():
+            self.progress.show(
+                self.feed.position(recorder.rows, self.world.size), f"loss {recorder.loss:.4f} on rank 0"
+            )
+
+    def _block(self) -> int:
+        feed, size = self.feed, self.schedule.size(self.recorder.rows)
+        rows = feed.give(size, self._learn)
+        # A synchronous round is a whole block, however late its rows come.
+        while self.exchange.synchronous and rows < size and not feed.exhausted and not self.pause.due():
+            self.world.wait(lambda: feed.ready() or feed.exhausted or self.pause.due())
+            rows += feed.give(size - rows, self._learn)
+        if rows:
+            self.disturbance.after_block()
+            if self.own_model is not None and feed.at_chunk_end:
+                self.own_model[:] = self.learner.model
+        return rows
+
+    def _learn(self, rows: Rows, start: int, stop: int) -> None:
+        self.learner.learn(rows, start, stop, self.exchange.between_halves)
+        self.recorder.rows += stop - start
+
+    def _timed_round(self) -> int:
+        """As many blocks as fit into the round, going by the length of the last."""
+        assert self.round_seconds is not None
+        last = start = perf_counter()
+        rows = 0
+        while count := self._block():
+            rows, now = rows + count, perf_counter()
+            if now + (now - last) / 2 > start + self.round_seconds:
+                break
+            last = now
+            self.feed.supply.serve()
+        return rows
+
+    def _while_draining(self) -> None:
+        self.pause.due()
+        self.recorder.tick(perf_counter())

@@ -1,0 +1,56 @@
+"""How one rank brings all to a halt: for a checkpoint, for a stop, or because of an error."""
+
+import math
+import time
+from typing import Any
+
+from adogp.mpi import signals
+from adogp.mpi.library import MPI
+from adogp.mpi.links import ALARM
+from adogp.mpi.world import World
+
+PERIODIC, SIGNAL, TIME_LIMIT, ERROR = "a periodic checkpoint", "a signal", "the time limit", "an error"
+
+
+class Pause:
+    """A rank that wants a halt sends everybody an empty message. Until one does, nobody waits for anybody."""
+
+    def __init__(self, world: World, every: float | None, deadline: float | None) -> None:
+        self._world = world
+        # Only rank 0 watches the clock, or all would raise the alarm at once.
+        self._every = every if every and world.rank == 0 else math.inf
+        self._deadline = deadline if deadline and world.rank == 0 else math.inf
+        self.rearm()
+
+    def rearm(self) -> None:
+        self._reason: str | None = None
+        self._sends: list[Any] = []
+        self._heard = 0
+        self._next = min(self._deadline, time.monotonic() + self._every)
+
+    def request(self, reason: str) -> None:
+        if self._reason is None:
+            others = [rank for rank in range(self._world.size) if rank != self._world.rank]
+            self._sends = [self._world.comm.Isend(b"", rank, ALARM) for rank in others]
+        if self._reason in (None, PERIODIC):
+            self._reason = reason
+
+    def due(self) -> bool:
+        if signals.received:
+            self.request(SIGNAL)
+        elif (now := time.monotonic()) >= self._next:
+            self.request(TIME_LIMIT if now >= self._deadline else PERIODIC)
+        return self._reason is not None or (self._world.size > 1 and self._hear() > 0)
+
+    def _hear(self) -> int:
+        while self._world.comm.Iprobe(MPI.ANY_SOURCE, ALARM):
+            self._world.comm.Recv(bytearray(), MPI.ANY_SOURCE, ALARM)
+            self._heard += 1
+        return self._heard
+
+    def agree(self, exhausted: bool) -> tuple[set[str], bool]:
+        """Once all have halted: the reasons why, and whether the input is used up."""
+        reasons, ends = zip(*self._world.each(lambda: (self._reason, exhausted)), strict=True)
+        alarms = sum(reason is not None for reason in reasons) - (self._reason is not None)
+        self._world.wait(lambda: self._hear() == alarms and MPI.Request.Testall(self._sends))
+        return set(filter(None, reasons)), all(ends)

@@ -1,0 +1,198 @@
+"""One attempt at a run on MPI: set the learner up, learn with checkpoints, and bring the results together."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adogp.data.encoding.design import model_for
+from adogp.data.intake import Intake
+from adogp.errors import AdogpError
+from adogp.learning.blocks import BlockSchedule
+from adogp.learning.learner import Knowledge, Learner, knowledge_in, starting_point
+from adogp.learning.memory import SEEN
+from adogp.learning.recipe import Recipe
+from adogp.messages import Progress, log
+from adogp.mpi import checkpoint
+from adogp.mpi.checkpoint import Checkpoint
+from adogp.mpi.disturbance import Disturbance
+from adogp.mpi.exchanges import EXCHANGES, Exchange
+from adogp.mpi.feed import Feed, Ledger, choose_supply
+from adogp.mpi.loop import Loop
+from adogp.mpi.pause import ERROR, PERIODIC, Pause
+from adogp.mpi.recorder import Recorder
+from adogp.mpi.supply import Counter
+from adogp.mpi.world import World
+from adogp.network.graphs import Graph
+from adogp.results.folder import RunFolder
+from adogp.results.history import METRICS, History, summarise
+from adogp.results.record import Record, describe_job, describe_run, histories_in
+from adogp.results.trained import TrainedModel
+from adogp.settings import Training
+
+
+@dataclass
+class Job:
+    """What stays the same when a run starts over. `started` is on `time.monotonic`'s clock."""
+
+    world: World
+    intake: Intake
+    training: Training
+    graph: Graph
+    counter: Counter | None
+    disturbance: Disturbance
+    folder: RunFolder | None
+    test: Any
+    init: TrainedModel | None
+    resumed: Checkpoint | None
+    started: float
+    deadline: float | None
+
+
+class Attempt:
+    def __init__(self, job: Job) -> None:
+        self.job, self.world, self.intake = job, job.world, job.intake
+        world, intake, settings = job.world, job.intake, job.intake.request.settings
+        resumed = job.resumed if not intake.attempts else None
+        if resumed is not None:
+            resumed.adopt_input(world, intake)
+        rows = intake.rows * settings.passes
+        model = model_for(intake.schema, settings.model)
+        self.recipe = Recipe.design(model, intake.schema.shape, settings, world.size, rows)
+        source = resumed.model if resumed else job.init
+        self.learner = Learner(self.recipe, starting_point(self.recipe, settings.seed, source and source.knowledge))
+        self.ledger, self.earlier = resumed.restore(world, intake, self.learner) if resumed else (Ledger(), [])
+        self.seconds_before = resumed.about["summary"]["learn_seconds"] if resumed else 0.0
+        self.schedule = BlockSchedule(self.recipe, settings.block, rows / world.size)
+        self.about = describe_run("train", intake.request, job.training, self.recipe)
+        self.input_state: dict[str, Any] | None = None
+        # With a cold cache, rank 0 compiles and the others then load its work.
+        world.lead(self._rehearse)
+        world.each(self.learner.rehearse)
+
+    def _rehearse(self) -> None:
+        self.learner.rehearse()
+        if self.job.test is not None:
+            model = self._trained(Knowledge(self.learner.model.copy()))
+            model.tallies(self.job.test, [model.weights], glance=True)
+
+    def _trained(self, knowledge: Knowledge) -> TrainedModel:
+        return TrainedModel(self.intake.schema, self.recipe.model, knowledge, self.intake.request.reading)
+
+    def _loop(self, progress: Progress) -> Loop:
+        job, world, intake, learner = self.job, self.world, self.intake, self.learner
+        settings = intake.request.settings
+        supply = choose_supply(world, intake, self.ledger, job.counter)
+        world.meanwhile = supply.serve if not intake.traits.seekable else world.meanwhile
+        parsing = intake.source is None or intake.source.needs_parsing
+        feed = Feed(supply, intake, self.ledger, min(4, int(world.cores)) if parsing else 1)
+        seconds = self.seconds_before + time.monotonic() - job.started
+        earlier = self.earlier[0] if self.earlier else None
+        recorder = Recorder(learner, feed, settings.seed, intake.schema.labels.scale**2, seconds, earlier)
+        kind = EXCHANGES[settings.algorithm] if world.size > 1 else Exchange
+        return Loop(
+            world,
+            learner,
+            feed,
+            kind(world, learner, job.graph, settings, recorder.traffic),
+            Pause(world, job.training.checkpoint_every if job.folder else None, job.deadline),
+            recorder,
+            self.schedule,
+            job.disturbance,
+            job.training.round_seconds,
+            progress if world.rank == 0 else None,
+            learner.model.copy() if job.test is not None else None,
+        )
+
+    def run(self) -> Record:
+        world = self.world
+        with Progress(self.intake.rows * self.intake.plan.passes) as progress:
+            self.loop = loop = self._loop(progress)
+            failure, reasons, finished = loop.prime(self.intake.rereadable), set(), False
+            try:
+                while True:
+                    failure = loop.run(failure)
+                    reasons, finished = loop.pause.agree(loop.feed.exhausted and failure is None)
+                    if finished or reasons != {PERIODIC}:
+                        break
+                    self._save(*self._gather("its last checkpoint"))
+                    loop.pause.rearm()
+            except AdogpError as error:  # every rank has it
+                failure, reasons, finished = error, set(), False
+            world.meanwhile = lambda: None
+            loop.exchange.close()
+            loop.feed.close()
+        if ERROR in reasons and not self.intake.rereadable and self.job.folder is not None:
+            self._rescue()
+        world.each(lambda: _reraise(failure))
+        return self._conclude(None if finished else min(reasons - {PERIODIC}))
+
+    def _rescue(self) -> None:
+        """A pipe's rows cannot be learned again, so what they taught is kept."""
+        try:
+            about, model, histories = self._gather(ERROR)
+            if about["summary"]["examples"]:
+                self._save(about, model, histories)
+                if self.world.rank == 0:
+                    log.info("what was learned so far is saved as a checkpoint.")
+        except AdogpError:
+            pass  # the first error is the one to show
+
+    def _gather(self, stopped_by: str | None) -> tuple[dict[str, Any], TrainedModel, list[History]]:
+        """The network's model, `Σx / Σy`, and the summary so far."""
+        world, learner, recipe = self.world, self.learner, self.recipe
+        state, rows = learner.settled_state(), learner.gauges[SEEN]
+        if world.size > 1:
+            sums = np.append(state * np.float64(learner.weight), [learner.weight, rows])
+            world.add_up(sums)
+            state, rows = sums[:-2] / sums[-2], sums[-1]
+        histories = [self.loop.recorder.history(world.rank, self.job.graph.targets[world.rank]), *self.earlier[1:]]
+        knowledge = []
+
+        def finals() -> list[tuple[int, Any, float]]:
+            knowledge.append(knowledge_in(state, recipe, float(rows)))
+            return [(history.rank, history.metrics[-1].item(), self.loop.recorder.seconds) for history in histories]
+
+        _, last, seconds = zip(*sorted(final for some in world.each(finals) for final in some), strict=True)
+        summary = describe_job(recipe, self.intake.request.settings.algorithm)
+        summary |= summarise(np.array(list(last), METRICS), recipe.model.task != "regression")
+        summary |= {"learn_seconds": seconds[0], "finished": stopped_by is None, "stopped_by": stopped_by}
+        return {**self.about, "summary": summary}, self._trained(knowledge[0]), histories
+
+    def _save(self, about: dict[str, Any], model: TrainedModel, histories: list[History]) -> None:
+        if self.job.folder is None:
+            return
+        resumption = None
+        if not about["summary"]["finished"]:
+            self.input_state = self.input_state or checkpoint.input_state(self.world, self.intake)
+            about = {**about, "checkpoint": self.input_state}
+            resumption = checkpoint.resumption_arrays(self.learner, self.ledger)
+        checkpoint.save(self.world, self.job.folder, about, model, histories, resumption)
+
+    def _conclude(self, stopped_by: str | None) -> Record:
+        world, folder = self.world, self.job.folder
+        about, model, histories = self._gather(stopped_by)
+        try:
+            if self.job.test is not None and stopped_by is None:
+                about["summary"] |= self._test(model)
+        finally:  # a bad test file must not cost the model
+            self._save(about, model, histories)
+        if folder is not None:
+            count = len(about["summary"]["examples_per_learner"])
+            return Record(about, model, lambda: histories_in(folder.contents(), count), path=folder.path)
+        everyone = [history for some in world.each(lambda: histories) for history in some]
+        return Record(about, model, lambda: everyone)
+
+    def _test(self, model: TrainedModel) -> dict[str, Any]:
+        world, own = self.world, self.loop.own_model
+        assert own is not None
+        models = [own, model.weights] if world.rank == 0 and world.size > 1 else [own]
+        tallies = world.each(lambda: model.tallies(self.job.test, models if world.size > 1 else [model.weights]))
+        figures = world.lead(lambda: tallies[0][-1].figures(bool(model.classes)))
+        return figures | {"test_loss_per_learner": [own.loss / (own.weight or 1.0) for own, *_ in tallies]}
+
+
+def _reraise(error: Exception | None) -> None:
+    if error is not None:
+        raise error

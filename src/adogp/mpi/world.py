@@ -1,0 +1,124 @@
+"""The ranks of one job, and how they wait for each other without hogging a core."""
+
+import os
+import pickle
+import socket
+import sys
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+
+from adogp.data.readahead import cores
+from adogp.data.team import Result, Team
+from adogp.errors import AdogpError, Outgrown, QuotedBreak
+from adogp.messages import log
+from adogp.mpi.library import MPI, started
+
+_GRACE = 5.0
+"""Seconds for which a rank that has failed waits for the others, before it aborts the job."""
+
+
+class World(Team):
+    """A private copy of a communicator. As a context, it sees to it that one rank's error ends every rank."""
+
+    def __init__(self, comm: Any = None) -> None:
+        whole = started()
+        parent = whole if comm is None else comm
+        self.rank, self.size = parent.rank, parent.size
+        self.meanwhile: Callable[[], object] = lambda: None
+        """Called during every wait."""
+        self.on_exit: Callable[[], None] | None = None
+        """A collective call to make last, when it is sure that every rank will."""
+        self._failure: tuple[BaseException, float] | None = None
+        self._shared: BaseException | None = None
+        self.comm, ready = parent.Idup()
+        self.wait(ready.Test)
+        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(cores())
+        places = self.each(lambda: (socket.gethostname(), set(usable)))
+        self.hosts = Counter(host for host, _ in places)
+        here = [cpus for host, cpus in places if host == places[self.rank][0]]
+        self.cores = min(len(usable), len(set().union(*here)) / len(here))
+        """This rank's share of its host."""
+
+    def wait(self, ready: Callable[[], object]) -> None:
+        """MPI's own waits spin, which starves the very ranks they wait for where cores are short."""
+        start = time.monotonic()
+        while not ready():
+            self.meanwhile()
+            now = time.monotonic()
+            if self._failure is not None and now > self._failure[1]:
+                self._abort(self._failure[0])
+            if now - start < 0.05:
+                os.sched_yield()
+            else:
+                time.sleep(0.0005)
+
+    def fail(self, error: BaseException) -> None:
+        """Start the clock within which the others must hear of this error."""
+        if self._failure is None and not isinstance(error, Outgrown | QuotedBreak):
+            self._failure = error, time.monotonic() + _GRACE
+
+    def _abort(self, error: BaseException) -> None:
+        if isinstance(error, AdogpError):
+            log.error(str(error))
+        else:
+            traceback.print_exception(error)
+        sys.stderr.flush()
+        time.sleep(0.2)  # for the launcher to pass the message on
+        self.comm.Abort(1)
+
+    def each(self, work: Callable[[], Result]) -> list[Result]:
+        try:
+            result = work()
+        except Exception as error:
+            return self._exchange(None, error)
+        return self._exchange(result, None)
+
+    def _exchange(self, result: Any, error: BaseException | None) -> list[Any]:
+        outcomes = [(result, error)]
+        if self.size > 1:
+            told = error
+            if error is not None and not isinstance(error, AdogpError):
+                told = AdogpError(f"rank {self.rank} failed: {''.join(traceback.format_exception(error)).strip()}")
+            outcomes = self._gather((result, told))
+            outcomes[self.rank] = result, error
+        errors = [error for _, error in outcomes if error is not None]
+        if errors:
+            # After a quoted line break other ranks' errors may be false, and any true one beats starting over.
+            errors.sort(key=lambda e: (not isinstance(e, QuotedBreak), isinstance(e, Outgrown), getattr(e, "chunk", 0)))
+            self._failure, self._shared = None, errors[0]
+            raise errors[0]
+        return [result for result, _ in outcomes]
+
+    def _gather(self, value: Any) -> list[Any]:
+        """Only our own ranks' messages are ever unpickled."""
+        data, sizes = pickle.dumps(value, 5), np.zeros(self.size, np.int64)
+        sizes[self.rank] = len(data)
+        self.wait(self.comm.Iallgather(MPI.IN_PLACE, sizes).Test)
+        everything = np.empty(sizes.sum(), np.uint8)
+        self.wait(self.comm.Iallgatherv(data, [everything, sizes.tolist()]).Test)
+        parts = np.split(everything, np.cumsum(sizes)[:-1])
+        return [value if rank == self.rank else pickle.loads(part.data) for rank, part in enumerate(parts)]
+
+    def add_up(self, array: np.ndarray) -> None:
+        """Sum an array over the ranks, in place."""
+        self.wait(self.comm.Iallreduce(MPI.IN_PLACE, array).Test)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            if error is not None and error is not self._shared and self.size > 1:
+                # The others are in an exchange of their own, or soon will be, and learn of the error there.
+                self._failure = error, time.monotonic() + _GRACE
+                self._exchange(None, error)
+        finally:
+            if self.on_exit is not None:
+                self.on_exit()
+            self.comm.Free()

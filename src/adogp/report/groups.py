@@ -1,0 +1,73 @@
+"""Runs that differ only in their seed are one group, named by what sets it apart from the others."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adogp.report.curves import Curve, Entry
+
+_INCIDENTAL = ("seed", "checkpoint_every", "time_limit", "regret")
+
+
+@dataclass
+class Group:
+    name: str
+    entries: list[Entry]
+
+    def band(self, curve: Callable[[Entry], Curve | None]) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """x, the mean, and the standard deviation over the seeds. A run that has ended keeps its last value."""
+        curves = [found for entry in self.entries if (found := curve(entry)) is not None and len(found[0])]
+        if not curves:
+            return None
+        x = max(curves, key=lambda found: found[0][-1])[0]
+        values = np.array([np.interp(x, *found) for found in curves])
+        return x, values.mean(axis=0), values.std(axis=0, ddof=len(curves) > 1)
+
+
+def _traits(entry: Entry) -> dict[str, Any]:
+    about, summary = entry.record.about, entry.summary
+    traits = {
+        "command": about["command"],
+        **about["settings"],
+        "model": summary["model"],
+        "learners": summary["learners"],
+    }
+    traits |= {"data": about["data"], "stopped": not summary["finished"]}
+    if summary["finished"]:
+        traits["rows"] = summary["examples"]
+    return {name: value for name, value in traits.items() if name not in _INCIDENTAL}
+
+
+def group_entries(entries: list[Entry]) -> list[Group]:
+    members: dict[str, list[Entry]] = {}
+    for entry in entries:
+        members.setdefault(json.dumps(_traits(entry), sort_keys=True), []).append(entry)
+    traits = [_traits(group[0]) for group in members.values()]
+    # Take a setting into the names only if it tells more groups apart; a tuned step seldom does.
+    shown = ["algorithm"]
+    for name in sorted({n: 0 for some in traits for n in some}, key=lambda n: (n in ("step", "rows"), n != "command")):
+        if _distinct(traits, [*shown, name]) > _distinct(traits, shown):
+            shown.append(name)
+    return [Group(_name(some, shown), group) for some, group in zip(traits, members.values(), strict=True)]
+
+
+def _distinct(traits: list[dict[str, Any]], names: list[str]) -> int:
+    return len({json.dumps([some.get(name) for name in names]) for some in traits})
+
+
+def _name(traits: dict[str, Any], shown: list[str]) -> str:
+    words = []
+    for name in shown:
+        value = traits.get(name)
+        if name == "data":
+            words.append(" ".join(Path(path).name for path in value or ())[:60])
+        elif name in ("algorithm", "command", "model", "topology"):
+            words.append(str(value))
+        elif value not in (None, []) and name != "stopped":
+            text = ",".join(value) if isinstance(value, list) else f"{value:g}" if isinstance(value, float) else value
+            words.append(f"{name.replace('_', ' ')} {text}")
+    return ", ".join(filter(None, words)) + (" (stopped early)" if traits["stopped"] else "")

@@ -1,0 +1,108 @@
+"""The two kinds of file in a run: one for each rank, and one for the model. See docs/formats.md."""
+
+import io
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from adogp.data.encoding.schema import Schema
+from adogp.errors import AdogpError, explained
+from adogp.learning.learner import Knowledge
+from adogp.learning.models import DEFAULTS, MODELS
+from adogp.results.history import History
+from adogp.results.trained import TrainedModel
+from adogp.settings import Reading
+from adogp.version import VERSION
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.h5"
+
+Arrays = Mapping[str, np.ndarray]
+
+
+class ModelFile(NamedTuple):
+    """`about` holds the settings and the summary; `curves` the simulator's reference curves."""
+
+    about: dict[str, Any]
+    model: TrainedModel
+    curves: Arrays
+
+
+def rank_file(rank: int) -> str:
+    return f"rank-{rank:04d}.h5"
+
+
+def library_versions() -> dict[str, str]:
+    loaded = [name for name in ("numpy", "numba", "h5py", "mpi4py", "polars", "networkx") if name in sys.modules]
+    versions = {name: sys.modules[name].__version__ for name in loaded}
+    return {"adogp": VERSION, "python": sys.version.split()[0], **versions}
+
+
+def _image(about: Mapping[str, Any], arrays: Arrays) -> memoryview:
+    """A file's bytes. It is built in memory, since HDF5 does not survive a full disk cleanly."""
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["about"] = json.dumps(about)
+        for name, array in arrays.items():
+            file[name] = array
+    return buffer.getbuffer()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], h5py.File]]:
+    with (
+        explained(f"cannot read {path}", KeyError, ValueError, TypeError, RuntimeError),
+        h5py.File(path, "r", locking=False) as file,
+    ):
+        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+            raise AdogpError(f"{path} was written by a later adogp, in format {version}. Upgrade adogp.")
+        yield json.loads(file.attrs["about"]), file
+
+
+def _group(file: h5py.File, name: str) -> dict[str, np.ndarray]:
+    return {key: array[()] for key, array in file.get(name, {}).items()}
+
+
+def rank_image(about: Mapping[str, Any], history: History, resumption: Arrays | None = None) -> memoryview:
+    own = {key: value for key, value in about.items() if key not in ("summary", "checkpoint")}
+    arrays = {"metrics": history.metrics, "sketches": history.sketches}
+    arrays |= {f"resume/{name}": array for name, array in (resumption or {}).items()}
+    return _image({**own, "rank": history.rank, "neighbours": history.targets}, arrays)
+
+
+def read_history(path: Path) -> History:
+    with _opened(path) as (about, file):
+        return History(about["rank"], about["neighbours"], file["metrics"][()], file["sketches"][()])
+
+
+def read_resumption(path: Path, *names: str) -> list[np.ndarray]:
+    with _opened(path) as (_, file):
+        return [file["resume"][name][()] for name in names]
+
+
+def model_image(about: Mapping[str, Any], model: TrainedModel, curves: Arrays | None = None) -> memoryview:
+    record, scaling = model.schema.to_record()
+    arrays = {"weights": model.weights, "accumulators": model.knowledge.accumulators}
+    arrays |= {"schema": np.frombuffer(json.dumps(record).encode(), np.uint8)}
+    arrays |= {f"scaling/{name}": array for name, array in scaling.items()}
+    arrays |= {f"curves/{name}": array for name, array in (curves or {}).items()}
+    kind = {"name": model.kind.name, "task": model.kind.task, "built_in": model.kind in MODELS.values()}
+    return _image({**about, "model": kind | {"rows": model.knowledge.rows}}, arrays)
+
+
+def read_model(path: Path) -> ModelFile:
+    with _opened(path) as (about, file):
+        schema = Schema.from_record(json.loads(file["schema"][()].tobytes()), _group(file, "scaling"))
+        kind = about["model"]
+        # A run never makes us load code. A user's loss is on a linear model, which predicts like the built-in one.
+        model = MODELS[kind["name"] if kind["built_in"] else DEFAULTS[kind["task"]]]
+        knowledge = Knowledge(file["weights"][()], file["accumulators"][()], kind["rows"])
+        reading = Reading.take(dict(about["settings"]))
+        return ModelFile(about, TrainedModel(schema, model, knowledge, reading), _group(file, "curves"))

@@ -1,0 +1,78 @@
+"""A run as a whole, in memory or read from its folder."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from adogp.data.intake import Request
+from adogp.data.opening import paths_in
+from adogp.learning.recipe import Recipe
+from adogp.network.graphs import Graph
+from adogp.results.files import MODEL_FILE, Arrays, library_versions, rank_file, read_history, read_model
+from adogp.results.folder import SUMS, RunFolder, verify
+from adogp.results.history import History
+from adogp.results.trained import TrainedModel
+from adogp.settings import Options
+
+
+@dataclass
+class Record:
+    about: dict[str, Any]
+    model: TrainedModel
+    read_histories: Callable[[], list[History]]
+    curves: Arrays = field(default_factory=dict)
+    path: Path | None = None
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self.about["summary"]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.about["settings"]
+
+    @cached_property
+    def histories(self) -> list[History]:
+        """Every rank's, with those that a resumed run no longer has."""
+        return self.read_histories()
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph([history.targets for history in self.histories[: self.summary["learners"]]])
+
+
+def describe_run(command: str, request: Request, more: Options, recipe: Recipe) -> dict[str, Any]:
+    """What every file of a run says about it."""
+    settings = {}
+    for options in (request.reading, request.columns, request.settings, more):
+        settings |= options.describe()
+    return {
+        "command": command,
+        "data": [os.path.abspath(path) for path in paths_in(request.data) or ()],
+        "per_rank": request.per_rank,
+        "settings": settings,
+        "step": recipe.step,
+        "versions": library_versions(),
+    }
+
+
+def describe_job(recipe: Recipe, algorithm: str) -> dict[str, Any]:
+    """How every summary starts."""
+    return {"algorithm": algorithm, "model": recipe.model.name, "learners": recipe.learners, "step": recipe.step}
+
+
+def histories_in(folder: Path, count: int) -> list[History]:
+    return [read_history(folder / rank_file(rank)) for rank in range(count)]
+
+
+def read_record(path: str | Path) -> Record:
+    path = Path(path)
+    folder = path.parent if path.is_file() else RunFolder(path).contents()
+    if (folder / SUMS).exists() and not path.is_file():
+        verify(folder, [MODEL_FILE])
+    about, model, curves = read_model(path if path.is_file() else folder / MODEL_FILE)
+    count = len(about["summary"]["examples_per_learner"])
+    return Record(about, model, lambda: histories_in(folder, count), curves, folder if path.is_file() else path)

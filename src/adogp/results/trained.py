@@ -1,0 +1,185 @@
+"""A trained model: what it needs to score rows that it has never seen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adogp.data.encoding.labels import UNKNOWN, label_text
+from adogp.data.encoding.schema import Schema
+from adogp.data.opening import open_parts
+from adogp.data.pieces import Piece, Raw, Words
+from adogp.data.readahead import in_parallel
+from adogp.data.source import Source
+from adogp.errors import AdogpError
+from adogp.learning.learner import Knowledge, Learner
+from adogp.learning.models import Model, chosen_model
+from adogp.learning.recipe import Recipe
+from adogp.learning.rows import Rows
+from adogp.messages import log
+from adogp.settings import Reading, flag
+
+
+class Scored(NamedTuple):
+    """A run of rows' predictions: class indices with probabilities, or amounts with none."""
+
+    predictions: np.ndarray
+    probabilities: np.ndarray | None
+    tags: Words | None
+
+
+@dataclass
+class Tally:
+    """Loss and accuracy over the rows that have a label which the model knows."""
+
+    rows: int = 0
+    loss: float = 0.0
+    weight: float = 0.0
+    correct: float = 0.0
+    unknown: int = 0
+    unknown_weight: float = 0.0
+    first_unknown: str = ""
+
+    def add(self, other: "Tally") -> None:
+        first = self.first_unknown or other.first_unknown
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+        self.first_unknown = first
+
+    def figures(self, classifier: bool) -> dict[str, Any]:
+        if self.unknown * 2 > self.rows:
+            raise AdogpError(f"{self.first_unknown} is not among the model's, nor are most other rows'.")
+        figures: dict[str, Any] = {"test_examples": self.rows}
+        if self.unknown:
+            log.info(
+                f"{self.first_unknown} never came up in training. Rows of such classes ({self.unknown:,}) "
+                "count as wrong, and are left out of the loss."
+            )
+            figures["test_unknown_labels"] = self.unknown
+        if self.weight:
+            figures["test_loss"] = self.loss / self.weight
+            figures["test_accuracy"] = self.correct / (self.weight + self.unknown_weight) if classifier else None
+        return figures
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    schema: Schema
+    kind: Model
+    knowledge: Knowledge = field(repr=False)
+    reading: Reading = field(default_factory=Reading)
+
+    @property
+    def classes(self) -> list[str]:
+        """As the training data spelled them, in the order of `predict_proba`'s columns. Empty for regression."""
+        return self.schema.labels.spellings
+
+    @property
+    def weights(self) -> np.ndarray:
+        """`[plane, slot]`, for scaled features. Slot 0 is the intercept; see docs/formats.md."""
+        return self.knowledge.weights
+
+    def predict(self, data: Any, **reading: Any) -> np.ndarray:
+        """Each row's class, as a number if all classes are numbers, or its amount."""
+        found = np.concatenate([[], *(scored.predictions for scored in self.stream(data, Tally(), **reading))])
+        keys = self.schema.labels.keys
+        if not keys:
+            return found
+        if any(isinstance(key, str) for key in keys):
+            truths = keys == ["false", "true"]
+            return np.array([False, True] if truths else self.classes)[found.astype(int)]
+        numbers = np.array(keys, float)
+        return (numbers if (numbers % 1).any() else numbers.astype(np.int64))[found.astype(int)]
+
+    def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:
+        """`[row, class]`."""
+        if not self.classes:
+            raise AdogpError("a regression model has no probabilities.")
+        runs: list[Any] = [scored.probabilities for scored in self.stream(data, Tally(), **reading)]
+        return np.concatenate([np.empty((0, len(self.classes))), *runs])
+
+    def evaluate(self, data: Any, **reading: Any) -> dict[str, Any]:
+        """`test_examples`, `test_loss` and `test_accuracy` on labelled rows."""
+        return self.tallies(data, [self.weights], **reading)[0].figures(bool(self.classes))
+
+    def stream(self, data: Any, tally: Tally, **reading: Any) -> Iterator[Scored]:
+        """Predictions in the input's order. Labelled rows are added to `tally`."""
+        scorer = self._scorer(self.weights)
+
+        def score(raw: Raw) -> tuple[Scored, Tally]:
+            piece = raw.parse()
+            scores, found = self._score(scorer.twin(), piece, self.schema.encode(piece, scorer.recipe.dtype, False))
+            return self._predictions(scores, getattr(piece, "tags", None)), found
+
+        for scored, found in in_parallel(score, self._source(data, reading).stream()):
+            tally.add(found)
+            yield scored
+
+    def tallies(self, data: Any, models: Sequence[np.ndarray], glance: bool = False, **reading: Any) -> list[Tally]:
+        """Test several sets of weights in one pass. A `glance` takes only the first rows, to find faults early."""
+        source, scorers = self._source(data, reading), [self._scorer(weights) for weights in models]
+        if glance and not source.rereadable:
+            raise AdogpError(f"--test needs a file; {source.name} can be read only once.")
+        tallies, stream = ([Tally() for _ in models], source.stream(lambda most: min(most, 64) if glance else most))
+        for raw in stream:
+            piece = raw.parse()
+            self.schema.required_label(piece)
+            rows = self.schema.encode(piece, self.weights.dtype, learning=False)
+            for scorer, tally in zip(scorers, tallies, strict=True):
+                tally.add(self._score(scorer, piece, rows)[1])
+            if glance and piece.size:
+                stream.close()
+                break
+        if not tallies[0].rows:
+            raise AdogpError(f"{source.name} has no rows.")
+        return tallies
+
+    def _source(self, data: Any, reading: dict[str, Any]) -> Source:
+        # How a file is laid out is found anew; what its words and names mean comes from the training data.
+        inherited = Reading(missing=self.reading.missing, hash_bits=self.reading.hash_bits)
+        return Source(open_parts(data, replace(inherited, **reading)))
+
+    def _scorer(self, weights: np.ndarray) -> Learner:
+        factors = len(weights) - 1 if self.kind.factored else 0
+        return Learner(Recipe(self.kind, self.schema.shape, weights.dtype, factors), Knowledge(weights))
+
+    def _score(self, scorer: Learner, piece: Piece, rows: Rows) -> tuple[np.ndarray, Tally]:
+        labels, tally = rows.labels, Tally(rows=piece.size)
+        known = labels >= 0 if self.classes else ~np.isnan(labels)
+        weights = rows.importance if rows.importance.size else np.ones(rows.size)
+        if self.classes and (unknown := labels == UNKNOWN).any():
+            (table, column), row = self.schema.required_label(piece), int(np.argmax(unknown))
+            tally.unknown, tally.unknown_weight = int(unknown.sum()), float(weights[unknown].sum())
+            tally.first_unknown = f'{table.where(row, column)}: the class "{label_text(table, column, row)[:60]}"'
+        scores, (loss, tally.correct, tally.weight) = scorer.score(
+            rows._replace(labels=np.where(known, labels, 0.0), importance=weights * known)
+        )
+        tally.loss = loss * self.schema.labels.scale**2
+        return scores, tally
+
+    def _predictions(self, scores: np.ndarray, tags: Words | None) -> Scored:
+        labels = self.schema.labels
+        if not labels.keys:
+            return Scored(scores[:, 0] * labels.scale + labels.shift, None, tags)
+        if scores.shape[1] == 1:
+            second = 0.5 + 0.5 * np.tanh(0.5 * scores[:, 0])
+            return Scored((scores[:, 0] > 0).astype(np.uint32), np.column_stack([1 - second, second]), tags)
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return Scored(scores.argmax(axis=1), odds / odds.sum(axis=1, keepdims=True), tags)
+
+
+def inherit(model: TrainedModel | None, options: dict[str, Any]) -> dict[str, Any]:
+    """The options for going on from a saved model, which fixes its kind and what its features mean."""
+    if model is None:
+        return options
+    kind, features = model.kind, model.schema.features
+    fixed = {"hash_bits": model.reading.hash_bits, "intercept": features.intercept}
+    fixed |= {"factors": len(model.weights) - 1} if kind.factored else {}
+    for name, value in fixed.items():
+        if options.get(name, value) != value:
+            raise AdogpError(f"--init: the saved model has {flag(name)} {value}, not {options[name]}.")
+    wanted = chosen_model(options.get("model")) or kind
+    if (wanted.task, wanted.scores) != (kind.task, kind.scores):
+        raise AdogpError(f"--init: the saved model is {kind.name}, not {wanted.name}.")
+    return {"missing": model.reading.missing, "model": kind, **fixed, **options}

@@ -1,0 +1,190 @@
+"""Every option, once: its default, its help and the values that it takes.
+
+The API's keyword arguments and the command line's options are both made from these fields.
+"""
+
+import importlib.util
+import math
+import numbers
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, Self, TypeVar
+
+from adogp.errors import AdogpError, explained
+
+ALGORITHMS = ("ad-ogp", "ad-ogp-eager", "d-ogp", "d-ogp-allreduce", "ad-psgd", "agp", "local")
+SYNCHRONOUS = ("d-ogp", "d-ogp-allreduce")
+MOST_FEATURES = 2**26
+MOST_CLASSES = 10_000
+MOST_LEARNERS = 16_384
+
+Choice = TypeVar("Choice")
+
+
+def option(default: Any, kind: Any, text: str, **limits: float) -> Any:
+    """A field. `kind` is a type, a tuple of choices, or `list` for several values."""
+    return field(default=default, metadata={"kind": kind, "help": text, **limits})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Options:
+    @classmethod
+    def take(cls, given: dict[str, Any]) -> Self:
+        """Build these options from `given`, and remove from it what was used."""
+        return cls(**{f.name: given.pop(f.name) for f in fields(cls) if f.name in given})
+
+    def __post_init__(self) -> None:
+        for f in fields(self):
+            value = getattr(self, f.name)
+            if value is not None or f.default is not None:
+                object.__setattr__(self, f.name, _checked(flag(f.name), value, f.metadata))
+
+    def describe(self) -> dict[str, Any]:
+        """The options as JSON values. A user's function or graph appears by name."""
+        return {f.name: _plain(getattr(self, f.name)) for f in fields(self)}
+
+
+def _checked(name: str, value: Any, rules: Mapping[str, Any]) -> Any:
+    kind = rules["kind"]
+    if kind is list:
+        several = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
+        return tuple(str(item) for item in (value if several else [value]))
+    if isinstance(kind, tuple) and value not in kind:
+        raise AdogpError(f"{name} must be one of {', '.join(kind)}; found {value!r}.")
+    if kind in (int, float):
+        if not isinstance(value, numbers.Integral if kind is int else numbers.Real) or not math.isfinite(value):
+            raise AdogpError(f"{name} must be a {'whole' if kind is int else 'finite'} number; found {value!r}.")
+        value = kind(value)
+        if value < rules.get("least", -math.inf):
+            raise AdogpError(f"{name} must be at least {rules['least']}; found {value}.")
+        if value <= rules.get("above", -math.inf):
+            raise AdogpError(f"{name} must be above {rules['above']}; found {value}.")
+        if value > rules.get("most", math.inf):
+            raise AdogpError(f"{name} must be at most {rules['most']:,}; found {value}.")
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return getattr(value, "__name__", None) or getattr(value, "name", None) or "custom"
+
+
+@dataclass(frozen=True)
+class Reading(Options):
+    """How the input is written."""
+
+    format: str | None = option(None, ("csv", "libsvm", "vw"), "Format of text input. Default: by content.")
+    separator: str | None = option(None, str, "A table's separator; 'tab' for tabs. Default: by content.")
+    header: bool | None = option(None, bool, "Whether a table's first row holds names. Default: by content.")
+    decimal: str | None = option(None, ("point", "comma"), "A table's decimal mark. Default: by content.")
+    missing: tuple[str, ...] = option((), list, "One more word that marks a missing cell.")
+    date_format: str | None = option(None, str, "How dates are written, such as %d/%m/%Y. Default: by content.")
+    hash_bits: int | None = option(
+        None, int, "Fold sparse features into 2^BITS slots. Default: 18 for vw, else none.", least=1, most=26
+    )
+
+
+@dataclass(frozen=True)
+class Columns(Options):
+    """What the input means."""
+
+    label: Any = option(None, str, "The label column: a name, first, last, or a number from 1.")
+    ignore: tuple[str, ...] = option((), list, "Columns to drop, separated by commas.")
+    categorical: tuple[str, ...] = option((), list, "Columns to treat as categories, separated by commas.")
+    classes: tuple[str, ...] = option((), list, "All classes, separated by commas; for pipes.")
+    features: int | None = option(None, int, "The largest sparse index; for pipes.", least=1, most=MOST_FEATURES)
+
+
+@dataclass(frozen=True)
+class Learning(Options):
+    """What `train` and `simulate` share."""
+
+    algorithm: str = option("ad-ogp", ALGORITHMS, "How learners exchange their models.")
+    topology: Any = option("watts-strogatz", str, "ring, complete, exponential, watts-strogatz or a graph file.")
+    model: Any = option(None, str, "logistic, softmax, fm, linear or FILE.py:NAME. Default: by the labels.")
+    factors: int = option(8, int, "Factors of the fm model.", least=1, most=1024)
+    step_rule: str = option("adaptive", ("adaptive", "constant", "doubling"), "How the step changes.")
+    step: float | None = option(None, float, "The step size. Default: from the rule and the data.", above=0)
+    radius: float | None = option(None, float, "Size of the feasible set. Default: no limit.", above=0)
+    projection: Any = option("l2", str, "Shape of the feasible set: l2, l1, box or FILE.py:NAME.")
+    l2: float = option(0.0, float, "Strength of the L2 penalty.", least=0)
+    intercept: bool = option(True, bool, "Whether the model has an intercept.")
+    scale: str = option("standard", ("standard", "none"), "How features are scaled.")
+    precision: str | None = option(
+        None, ("single", "double"), "Of the model. Default: single with adaptive steps, else double."
+    )
+    block: int | None = option(
+        None, int, "Rows between two looks at the links. Default: growing; 1 in simulate.", least=1, most=2**40
+    )
+    passes: int = option(1, int, "Passes over the input.", least=1, most=10**6)
+    shuffle: bool = option(False, bool, "Take the rows in a seeded random order.")
+    seed: int = option(0, int, "Seed of everything random.", least=0)
+
+
+@dataclass(frozen=True)
+class Training(Options):
+    """What only `train` takes."""
+
+    round_seconds: float | None = option(
+        None, float, "Give d-ogp-allreduce rounds of this length, and shared work.", above=0
+    )
+    checkpoint_every: float = option(600.0, float, "Seconds between checkpoints.", above=0)
+    time_limit: float | None = option(None, float, "Checkpoint and stop after this many seconds.", above=0)
+    block_delay: float = option(0.0, float, "Seconds of sleep per block, for experiments.", least=0)
+    jitter: Any = option("constant", str, "Distribution of that sleep; see simulate's --delays.")
+    straggler: tuple[str, ...] = option((), list, "RANK:FACTOR multiplies that rank's sleep.")
+    freeze: str | None = option(None, str, "RANK:AT:SECONDS puts that rank to sleep once.")
+
+
+@dataclass(frozen=True)
+class Simulation(Options):
+    """What only `simulate` takes."""
+
+    learners: int = option(64, int, "Number of learners.", least=1, most=MOST_LEARNERS)
+    processing_delay: float = option(1.0, float, "Mean time from a prediction to its update.", above=0)
+    message_delay: float = option(1.0, float, "Mean time that a message takes.", least=0)
+    delays: Any = option("exponential", str, "exponential, constant, uniform, lognormal, pareto or FILE.py:NAME.")
+    speeds: tuple[str, ...] = option((), list, "Speeds, separated by commas, repeated over the learners.")
+    straggler: tuple[str, ...] = option((), list, "LEARNER:FACTOR multiplies that learner's processing delay.")
+    skew: float | None = option(None, float, "Split the rows by label, with this Dirichlet parameter.", above=0)
+    regret: bool = option(True, bool, "Whether to find the best fixed model, which regret needs.")
+
+
+def refuse_unknown(given: Mapping[str, Any]) -> None:
+    if given:
+        raise TypeError(f"unknown option: {', '.join(given)}")
+
+
+def split_commas(values: tuple[str, ...]) -> list[str]:
+    return [item.strip() for value in values for item in value.split(",")]
+
+
+def choose(name: str, value: Any, built_in: Mapping[str, Choice]) -> Choice | Callable[..., Any]:
+    """What an option names: a built-in, an object in the user's own file, or the object itself."""
+    if not isinstance(value, str):
+        return value
+    if value in built_in:
+        return built_in[value]
+    path, _, attribute = value.rpartition(":")
+    if not path.endswith(".py"):
+        raise AdogpError(f"{flag(name)} must be one of {', '.join(built_in)} or FILE.py:NAME; found {value!r}.")
+    with explained(f"cannot load {value}", Exception):
+        return getattr(_user_module(os.path.abspath(path), os.path.getmtime(path)), attribute)
+
+
+@cache
+def _user_module(path: str, modified: float) -> Any:
+    spec = importlib.util.spec_from_file_location("user_module", path)
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,241 @@
+"""The event loop. It moves the same kernels and push-sum arithmetic as MPI does, under a virtual clock."""
+
+import math
+
+from adogp.compiled.linking import PART
+from adogp.learning.kernel import learn_rows, predict_row, settle, update_row
+from adogp.learning.memory import WEIGHT, Desk, Tuning
+from adogp.learning.pushsum import COLLAPSE, absorb, eager_share, emit, paced_share
+from adogp.learning.rows import Rows
+from adogp.simulator.agenda import advance, schedule
+from adogp.simulator.network import (
+    ABSORB,
+    ALLREDUCE,
+    FLYING,
+    FREE,
+    GRADIENT_PUSH,
+    LANDED,
+    NONE,
+    PACED,
+    PAIRS,
+    PREDICT,
+    ROUNDS,
+    SEND,
+    UPDATE,
+    Network,
+)
+
+ALGORITHM = BLOCKS = TRACED = PART
+
+
+def note(net: Network, kind: int, learner: int, subject: int, target: int) -> None:
+    if TRACED:
+        entry = net.trace[net.clock[0].traced]
+        entry[0], entry[1], entry[2], entry[3] = kind, learner, subject, target
+        net.clock[0].traced += 1
+
+
+def draw(net: Network, kind: int) -> float:
+    net.clock[0].draw += 1
+    return net.draws[kind, net.clock[0].draw - 1]
+
+
+def own_desk(net: Network, desk: Desk, i: int) -> Desk:
+    return Desk(desk.values, desk.nearby, desk.moves, desk.scores, net.slopes[i], net.directions[i])
+
+
+def begin(net: Network, i: int, rows: Rows, desk: Desk, tuning: Tuning) -> None:
+    """Start a turn: predict, and set the update for later. In a block, only the last row's update waits."""
+    clock, me = net.clock[0], net.learners[i]
+    me.waiting += clock.now - me.waiting_since
+    shard = net.learners[0 if clock.shared else i]
+    first = shard.next_row
+    me.block = clock.block if clock.block < shard.last_row - first else shard.last_row - first
+    shard.next_row += me.block
+    clock.unpredicted -= me.block
+    duration = clock.processing * me.slowness * draw(net, 0)
+    if me.block == 0:
+        # With no rows of its own it keeps taking turns, for as long as others have some.
+        synchronous = ALGORITHM == ROUNDS or ALGORITHM == ALLREDUCE
+        if clock.rows < rows.labels.size and (synchronous or (clock.unpredicted > 0 and ALGORITHM != PAIRS)):
+            schedule(clock, net.events, 0.0 if synchronous else duration, i)
+        return
+    me.row = first + me.block - 1
+    for row in range(first, me.row + 1):
+        loss, _, _, importance = predict_row(rows, row, net.states[0], net.gauges[0], desk, tuning)
+        clock.reference += importance * loss
+    if BLOCKS:
+        learn_rows(rows, first, me.row, net.states[i], net.gauges[i], desk, tuning)
+    me.loss, me.correct, me.stiffness, me.importance = predict_row(
+        rows, me.row, net.states[i], net.gauges[i], own_desk(net, desk, i), tuning
+    )
+    note(net, PREDICT, i, me.row, NONE)
+    clock.events += 1
+    me.predicted_at = clock.updates
+    me.learning += duration * me.block
+    schedule(clock, net.events, duration * me.block, i)
+
+
+def finish(net: Network, i: int, rows: Rows, desk: Desk, tuning: Tuning) -> None:
+    """Apply the gradient that `begin` left, and measure the paper's delays."""
+    clock, me = net.clock[0], net.learners[i]
+    me.waiting_since = clock.now
+    if me.block == 0:
+        return
+    outcome = me.loss, me.correct > 0, me.stiffness, me.importance
+    update_row(rows, me.row, outcome, net.states[i], net.gauges[i], own_desk(net, desk, i), tuning)
+    note(net, UPDATE, i, me.row, NONE)
+    clock.events += 1
+    clock.processing_sum += clock.updates - me.predicted_at
+    if clock.events - me.updated_at > clock.longest_gap:
+        clock.longest_gap = clock.events - me.updated_at
+    me.updated_at, clock.last_update = clock.events, clock.now
+    clock.updates += 1
+    clock.rows += me.block
+    me.rows += me.block
+
+
+def send(net: Network, link: int, share: float, answer: bool, tuning: Tuning) -> None:
+    clock, i = net.clock[0], net.links[link].source
+    slot, me = clock.free, net.learners[i]
+    message = net.messages[slot]
+    clock.free, clock.spare = message.next, clock.spare - 1
+    message.link, message.share, message.round, message.sent_at, message.answer = (
+        link,
+        share,
+        me.round,
+        clock.events,
+        answer,
+    )
+    emit(net.parcels[slot], share, net.states[i], net.gauges[i], tuning)
+    note(net, SEND, i, slot, net.links[link].target)
+    me.sent += 1
+    schedule(clock, net.events, clock.message * draw(net, 0), net.learners.size + slot)
+
+
+def receive(net: Network, i: int, slot: int, tuning: Tuning) -> None:
+    clock, message = net.clock[0], net.messages[slot]
+    absorb(net.parcels[slot], message.share, net.states[i], net.gauges[i], tuning)
+    note(net, ABSORB, i, slot, NONE)
+    if clock.events - message.sent_at > clock.longest_message:
+        clock.longest_message = clock.events - message.sent_at
+    net.learners[i].received += 1
+    message.next, clock.free, clock.spare = clock.free, slot, clock.spare + 1
+
+
+def read_inbox(net: Network, i: int, last_round: int, tuning: Tuning) -> None:
+    """Absorb the held messages up to a round."""
+    me = net.learners[i]
+    slot, me.held = me.held, NONE
+    while slot != NONE:
+        following = net.messages[slot].next
+        if net.messages[slot].round <= last_round:
+            receive(net, i, slot, tuning)
+            me.awaited -= 1
+        else:
+            net.messages[slot].next, me.held = me.held, slot
+        slot = following
+
+
+def push(net: Network, i: int, tuning: Tuning) -> bool:
+    """What follows an update. Returns whether the learner may start its next turn at once."""
+    clock, me, weight = net.clock[0], net.learners[i], net.gauges[i, WEIGHT]
+    degree = me.last_out - me.first_out
+    me.round += 1
+    if degree == 0:
+        return True
+    if ALGORITHM == ALLREDUCE:
+        clock.arrived += 1
+        if clock.arrived == net.learners.size:
+            delay = 0.0
+            for _ in range(int(math.ceil(math.log2(net.learners.size)))):
+                delay += clock.message * draw(net, 0)
+            schedule(clock, net.events, delay, NONE)
+        return False
+    if ALGORITHM == PAIRS:
+        me.awaited = 1
+        send(net, me.first_out + int(draw(net, 1) * degree), 0.5, False, tuning)
+        return False
+    for link in range(me.first_out, me.last_out):
+        share = eager_share(weight, degree)
+        if ALGORITHM == PACED:
+            share = paced_share(weight, net.links[link].fraction) if net.links[link].state == FREE else 0.0
+        if share > 0.0:
+            net.links[link].state = FLYING
+            send(net, link, share, False, tuning)
+    if net.gauges[i, WEIGHT] < me.weight_min:
+        me.weight_min = net.gauges[i, WEIGHT]
+        clock.collapsed = i if me.weight_min < COLLAPSE else clock.collapsed
+    if ALGORITHM == PACED:
+        for k in range(me.first_in, me.last_in):
+            incoming = net.links[net.links[k].incoming]
+            incoming.state = FREE if incoming.state == LANDED else incoming.state
+    if ALGORITHM == GRADIENT_PUSH or ALGORITHM == ROUNDS:
+        me.awaited = me.last_in - me.first_in
+        read_inbox(net, i, me.round if ALGORITHM == ROUNDS else 2**62, tuning)
+    return ALGORITHM != ROUNDS or me.awaited == 0
+
+
+def land(net: Network, i: int, slot: int, tuning: Tuning) -> bool:
+    """A message reaches learner `i`. Returns whether that ends its wait."""
+    me, message = net.learners[i], net.messages[slot]
+    link = net.links[message.link]
+    if ALGORITHM == GRADIENT_PUSH or (ALGORITHM == ROUNDS and message.round > me.round):
+        message.next, me.held = me.held, slot
+        return False
+    if ALGORITHM == PAIRS:
+        # As on MPI, a learner that is itself calling has only half its weight, so it mixes before it answers.
+        called = message.answer == 0
+        if called and me.awaited == 0:
+            send(net, link.reverse, 0.5, True, tuning)
+        receive(net, i, slot, tuning)
+        if called and me.awaited == 1:
+            send(net, link.reverse, 0.5, True, tuning)
+        me.awaited = me.awaited if called else 0
+        return not called
+    receive(net, i, slot, tuning)
+    link.state = LANDED
+    me.awaited -= 1
+    return ALGORITHM == ROUNDS and me.awaited == 0
+
+
+def take_mean(net: Network, tuning: Tuning) -> None:
+    """The Allreduce: learner 0 absorbs everybody, and everybody takes its model."""
+    for i in range(1, net.learners.size):
+        settle(net.states[i], net.gauges[i], tuning)
+        absorb(net.states[i], 1.0, net.states[0], net.gauges[0], tuning)
+    for i in range(net.learners.size):
+        emit(net.states[i], 0.0, net.states[0], net.gauges[0], tuning)
+        net.learners[i].sent += 1
+        net.learners[i].received += 1
+    net.gauges[0, WEIGHT], net.clock[0].arrived = 1.0, 0
+
+
+def run_events(net: Network, rows: Rows, desk: Desk, tuning: Tuning, until: int, reserve: int) -> None:
+    """Run until so many rows are learned, nothing is left to do, or fewer than `reserve` draws or parcels are."""
+    clock, learners = net.clock[0], net.learners.size
+    while clock.rows < until and clock.collapsed == NONE and clock.spare > reserve:
+        if clock.draw + learners + reserve + 64 > net.draws.shape[1]:
+            return
+        first, last = 0, learners  # those whose turn begins now
+        if clock.order > 0:
+            if clock.queued == 0:
+                return
+            item = advance(clock, net.events)
+            if item == NONE:
+                if ALGORITHM == ALLREDUCE:
+                    take_mean(net, tuning)
+            elif item < learners:
+                finish(net, item, rows, desk, tuning)
+                first, last = item, item + push(net, item, tuning)
+            else:
+                first = net.links[net.messages[item - learners].link].target
+                last = first + land(net, first, item - learners, tuning)
+        for i in range(first, last):
+            begin(net, i, rows, desk, tuning)
+
+
+def empty_inboxes(net: Network, tuning: Tuning) -> None:
+    for i in range(net.learners.size):
+        read_inbox(net, i, 2**62, tuning)
+        settle(net.states[i], net.gauges[i], tuning)

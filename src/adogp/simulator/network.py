@@ -1,0 +1,53 @@
+"""The simulated network's memory, as the event loop sees it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adogp.settings import ALGORITHMS
+
+PACED, EAGER, ROUNDS, ALLREDUCE, PAIRS, GRADIENT_PUSH, LOCAL = (
+    ALGORITHMS.index(name) for name in ("ad-ogp", "ad-ogp-eager", "d-ogp", "d-ogp-allreduce", "ad-psgd", "agp", "local")
+)
+FREE, FLYING, LANDED = range(3)
+"""A paced link's states. It is free again only once its receiver has had its turn."""
+PREDICT, UPDATE, SEND, ABSORB = range(4)
+"""Kinds of entry in the trace."""
+NONE = -1
+
+
+def _record(integers: str, reals: str) -> np.dtype:
+    return np.dtype([(name, np.int64) for name in integers.split()] + [(name, np.float64) for name in reals.split()])
+
+
+LEARNER = _record(
+    "next_row last_row row block rows round held awaited predicted_at updated_at sent received "
+    "first_out last_out first_in last_in correct",
+    "slowness loss stiffness importance weight_min learning waiting waiting_since",
+)
+LINK = _record("source target reverse incoming state", "fraction")
+"""`incoming` lists the links by their targets."""
+MESSAGE = _record("link round sent_at next answer", "share")
+EVENT = _record("order item", "time")
+"""`item` is a learner whose update is due, or the learners' number plus a message that lands, or `NONE` for a mean."""
+CLOCK = _record(
+    "shared block queued order draw free spare unpredicted rows events updates arrived traced "
+    "processing_sum longest_message longest_gap collapsed",
+    "now last_update processing message reference",
+)
+
+
+class Network(NamedTuple):
+    clock: np.ndarray
+    learners: np.ndarray
+    links: np.ndarray
+    messages: np.ndarray
+    events: np.ndarray
+    states: np.ndarray
+    gauges: np.ndarray
+    slopes: np.ndarray
+    directions: np.ndarray
+    parcels: np.ndarray
+    draws: np.ndarray
+    """`[2, n]`: delays of mean 1, and uniform numbers."""
+    trace: np.ndarray
