@@ -9,9 +9,15 @@ from adogp.mpi.launch import launch
 
 @click.command()
 @click.option("-n", "ranks", type=click.IntRange(1), metavar="RANKS", help="Start this many ranks.")
+@click.option("--srun-mpi", is_flag=True, help="Only print the value of srun's --mpi that suits the library.")
 @json_option
-def check(ranks: int | None, as_json: bool) -> int:
+def check(ranks: int | None, srun_mpi: bool, as_json: bool) -> int:
     """Test MPI: alone, with -n, or under the launcher that you mean to use."""
+    if srun_mpi:
+        from adogp.mpi.library import srun_interface
+
+        click.echo(srun_interface())
+        return 0
     if ranks is not None:
         return launch(ranks, ["check", *["--json"] * as_json])
     from adogp.mpi import check as checks

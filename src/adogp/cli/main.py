@@ -1,5 +1,6 @@
 """The `adogp` command: its subcommands, its error messages and its exit."""
 
+import gc
 import os
 import sys
 import time
@@ -46,6 +47,7 @@ def _run(speaks: bool) -> int:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or every rank starts a thread on every core
     collective = launched_tasks() > 1 and sys.argv[1:2] in (["train"], ["check"])
     if collective:
@@ -57,4 +59,5 @@ def main() -> NoReturn:
         sys.stdout.flush()
     if not finish_mpi() and status and not speaks:
         time.sleep(2)  # a launcher kills rank 0, message and all, as soon as another rank fails
-    os._exit(status)  # all is written, and taking the compiler apart would be a tenth of a short run
+    gc.freeze()  # taking the compiler's objects apart would be a tenth of a short run
+    sys.exit(status)

@@ -14,7 +14,10 @@ from adogp.learning.memory import (
     IMPORTANCE,
     LOSS,
     NORM,
+    OUTLIERS,
     RECENT,
+    RESTRAINT,
+    STEP,
     SCALE,
     SEEN,
     TOUCHED,
@@ -29,17 +32,19 @@ from adogp.learning.steps import FIRST_ACCUMULATOR
 # Functions and constants that `Recipe.link` fills in. A branch on a constant costs nothing at run time.
 model_scores = model_direction = model_loss = rule_step = project = PART
 SPARSE = ONE_PLANE = ONE_OUTPUT = DEPTH = ADAPTIVE = PER_FEATURE = ONE_ACCUMULATOR = PENALISED = PART
-PROJECT_ALL = PROJECT_EACH = PROJECT_LAZILY = PART
+PROJECT_ALL = PROJECT_EACH = PROJECT_LAZILY = LOOK_AHEAD = NARROW_WIDTH = PART
 
 Focus = tuple[np.ndarray, np.ndarray, int]
+Outcome = tuple[float, bool, float, float]
 
+_OUTLIER = 16.0
 _SMALLEST_SCALE = 1e-20
 _SHARED = -1  # where the state keeps its one accumulator, when it has only one
 
 
-def weights_of(state: np.ndarray, tuning: Tuning) -> np.ndarray:
+def all_weights(tuning: Tuning) -> slice:
     size = tuning.planes * tuning.width
-    return state[: size * DEPTH : DEPTH] if SPARSE else state[:size]
+    return slice(0, size * DEPTH, DEPTH) if SPARSE else slice(0, size)
 
 
 def settle(state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:
@@ -47,7 +52,7 @@ def settle(state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:
     if PROJECT_LAZILY:
         gauges[NORM] = -1.0
         if gauges[SCALE] != 1.0:
-            weights = weights_of(state, tuning)
+            weights = state[all_weights(tuning)]
             for j in range(weights.size):
                 weights[j] *= gauges[SCALE]
             gauges[SCALE] = 1.0
@@ -55,7 +60,8 @@ def settle(state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:
 
 def focus(rows: Rows, row: int, state: np.ndarray, gauges: np.ndarray, desk: Desk, tuning: Tuning) -> Focus:
     if not SPARSE:
-        return rows.values[row * tuning.width :], state, tuning.width
+        width = NARROW_WIDTH if LOOK_AHEAD else tuning.width
+        return rows.values[row * width :], state, width
     planes = 1 if ONE_PLANE else tuning.planes
     start = rows.starts[row]
     entries = rows.starts[row + 1] - start
@@ -99,14 +105,22 @@ def scatter(
             project(state[at : at + planes * DEPTH : DEPTH], tuning.radius)
 
 
-def assess(rows: Rows, row: int, view: Focus, desk: Desk, tuning: Tuning) -> tuple[float, bool, float, float]:
-    """Score a row and take its gradient. Returns the loss, the verdict, the stiffness and the importance."""
+def score(view: Focus, desk: Desk, tuning: Tuning) -> None:
     values, nearby, count = view
     model_scores(nearby, values, count, 1 if ONE_PLANE else tuning.planes, desk)
+
+
+def judge(rows: Rows, row: int, desk: Desk, tuning: Tuning) -> Outcome:
+    """From the scores in `desk`, the row's slopes; returns its loss, verdict, stiffness and importance."""
     if rows.offsets.size:
         desk.scores[0] += rows.offsets[row]
-    loss, correct, stiffness = model_loss(desk.scores, rows.labels[row], desk.slopes, tuning.outputs)
+    loss, correct, stiffness = model_loss(desk.scores, rows.labels[np.uint64(row)], desk.slopes, tuning.outputs)
     return loss, correct, stiffness, rows.importance[row] if rows.importance.size else 1.0
+
+
+def assess(rows: Rows, row: int, view: Focus, desk: Desk, tuning: Tuning) -> Outcome:
+    score(view, desk, tuning)
+    return judge(rows, row, desk, tuning)
 
 
 def record(gauges: np.ndarray, loss: float, correct: bool, importance: float) -> None:
@@ -119,22 +133,23 @@ def update(
     rows: Rows,
     row: int,
     view: Focus,
-    outcome: tuple[float, bool, float, float],
+    outcome: Outcome,
     state: np.ndarray,
     gauges: np.ndarray,
     desk: Desk,
     tuning: Tuning,
-) -> None:
-    """`w ← Π(w - η g / y)`, which is Algorithm 1's `x ← y Π((x - η g) / y)`."""
+) -> float:
+    """`w ← Π(w - η g / y)`, which is Algorithm 1's `x ← y Π((x - η g) / y)`. Returns the factor on `desk.moves`."""
     values, nearby, count = view
     loss, correct, stiffness, importance = outcome
     planes = 1 if ONE_PLANE else tuning.planes
-    step, ease = rule_step(tuning, gauges)
+    if not ADAPTIVE or np.int64(gauges[SEEN]) & 7 == 0 or gauges[STEP] == 0.0:  # an adaptive rate changes slowly
+        gauges[STEP], gauges[RESTRAINT] = rule_step(tuning, gauges)
     share = importance / gauges[WEIGHT]
-    step *= share
+    step = gauges[STEP] * share
     if PROJECT_LAZILY:
         if gauges[NORM] < 0.0:
-            gauges[NORM] = squared_norm(weights_of(state, tuning))
+            gauges[NORM] = squared_norm(state[all_weights(tuning)])
     if ADAPTIVE:
         if ONE_ACCUMULATOR:
             step /= (state[_SHARED] + FIRST_ACCUMULATOR) ** 0.5
@@ -149,11 +164,15 @@ def update(
                 reach += move * direction
             slope = desk.slopes[0 if ONE_OUTPUT else plane]
             fall += slope * slope * total(reach)
+        damping = 1.0 + step * gauges[RESTRAINT] * stiffness * fall
+        if damping > _OUTLIER:  # or one wild row would swell the accumulators, and freeze its features for good
+            share *= (_OUTLIER / damping) ** 2
+            gauges[OUTLIERS] += 1.0  # the store keeps this a branch, so that no other row waits for `damping` here
         if ONE_ACCUMULATOR:
             state[_SHARED] += share * fall * tuning.per_entry
-        damping = 1.0 + step / ease * stiffness * fall
     else:
         damping = 1.0
+    length = 0.0
     for plane in range(planes):
         slope = desk.slopes[0 if ONE_OUTPUT else plane]
         length, gain = -step * slope / damping, share * slope * slope
@@ -171,12 +190,13 @@ def update(
     if PENALISED:
         penalise(step, count, state, gauges, tuning)
     if PROJECT_ALL:
-        project(weights_of(state, tuning), tuning.radius)
+        project(state[all_weights(tuning)], tuning.radius)
     if PROJECT_LAZILY:
         shrink(state, gauges, tuning)
     record(gauges, loss, correct, importance)
     gauges[SEEN] += 1.0
     gauges[RECENT] += (loss - gauges[RECENT]) * (1.0 / (gauges[SEEN] + 4.0) if gauges[SEEN] < 96.0 else 0.01)
+    return length
 
 
 def shrink(state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:
@@ -215,14 +235,26 @@ def learn_rows(
     rows: Rows, start: int, stop: int, state: np.ndarray, gauges: np.ndarray, desk: Desk, tuning: Tuning
 ) -> None:
     """Predict, score and update, row by row."""
-    for row in range(start, stop):
-        view = focus(rows, row, state, gauges, desk, tuning)
-        update(rows, row, view, assess(rows, row, view, desk, tuning), state, gauges, desk, tuning)
+    if not LOOK_AHEAD:
+        for row in range(start, stop):
+            view = focus(rows, row, state, gauges, desk, tuning)
+            update(rows, row, view, assess(rows, row, view, desk, tuning), state, gauges, desk, tuning)
+    elif start < stop:
+        # The same, for narrow rows, whose time goes into waiting for the last update. A linear score does not have
+        # to wait: (w + c u)·x = w·x + c u·x, and both products can be taken before c is known.
+        view = focus(rows, start, state, gauges, desk, tuning)
+        score(view, desk, tuning)
+        for row in range(start, stop):
+            outcome = judge(rows, row, desk, tuning)
+            following = focus(rows, row + (row + 1 < stop), state, gauges, desk, tuning)
+            score(following, desk, tuning)
+            before = desk.scores[0]
+            length = update(rows, row, view, outcome, state, gauges, desk, tuning)
+            score((following[0], desk.moves, following[2]), desk, tuning)
+            desk.scores[0], view = before + length * desk.scores[0], following
 
 
-def predict_row(
-    rows: Rows, row: int, state: np.ndarray, gauges: np.ndarray, desk: Desk, tuning: Tuning
-) -> tuple[float, bool, float, float]:
+def predict_row(rows: Rows, row: int, state: np.ndarray, gauges: np.ndarray, desk: Desk, tuning: Tuning) -> Outcome:
     """The first half of learning a row. Its gradient waits in `desk`."""
     return assess(rows, row, focus(rows, row, state, gauges, desk, tuning), desk, tuning)
 
@@ -230,7 +262,7 @@ def predict_row(
 def update_row(
     rows: Rows,
     row: int,
-    outcome: tuple[float, bool, float, float],
+    outcome: Outcome,
     state: np.ndarray,
     gauges: np.ndarray,
     desk: Desk,

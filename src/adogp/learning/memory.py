@@ -17,10 +17,13 @@ SCALE = 3  # the stored weights times this are the model
 NORM = 4  # the model's squared norm, or -1 while unknown
 DEBT = 5  # L2 penalty not yet applied
 TOUCHED = 6  # non-zeros since it was
-LOSS = 7  # sums over this learner's rows, weighted by importance
-CORRECT = 8
-IMPORTANCE = 9
-GAUGES = 10
+STEP = 7  # what the step rule last gave
+RESTRAINT = 8
+OUTLIERS = 9  # rows whose step was damped very hard
+LOSS = 10  # sums over this learner's rows, weighted by importance
+CORRECT = 11
+IMPORTANCE = 12
+GAUGES = 13
 
 
 class Tuning(NamedTuple):

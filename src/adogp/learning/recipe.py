@@ -119,6 +119,8 @@ class Recipe:
         sparse, projection = self.shape.sparse, self.projection
         each = sparse and projection is not None and projection.separable
         lazily = sparse and projection is PROJECTIONS["l2"]
+        plain = self.rule == "adaptive" and projection is None and not self.penalty
+        narrow = plain and self.planes == 1 and not sparse and self.shape.width <= 4 * LANES
         return link(
             kernel,
             model_scores=self.model.scores,
@@ -137,6 +139,8 @@ class Recipe:
             PROJECT_ALL=projection is not None and not each and not lazily,
             PROJECT_EACH=each,
             PROJECT_LAZILY=lazily,
+            LOOK_AHEAD=narrow,
+            NARROW_WIDTH=self.shape.width * narrow,
             **more,
         )
 

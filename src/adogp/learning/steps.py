@@ -1,4 +1,4 @@
-"""Step rules. Each gives the step for a learner's next update, and the factor by which damping is relaxed.
+"""Step rules. Each gives the step for a learner's next update, and how strongly to damp it.
 
 docs/algorithm.md has the reasons for the adaptive rule's shape.
 """
@@ -35,7 +35,7 @@ def adaptive_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float]:
     ease = 1.0 if ease < 1.0 else learners if ease > learners else ease
     growth = ease * ease * (1.0 + gauges[SEEN] / _ROWS_TO_BOLDNESS)
     boldness = math.sqrt(growth if growth < learners else learners)
-    return tuning.step * (boldness if boldness > ease else ease), ease
+    return tuning.step * (boldness if boldness > ease else ease), 1.0 / ease
 
 
 RULES = {"constant": constant_step, "doubling": doubling_step, "adaptive": adaptive_step}

@@ -24,6 +24,10 @@ class Disturbance:
             self._freeze = freeze if frozen == rank else self._freeze
         self._start = 0.0
 
+    @property
+    def sleeps(self) -> bool:
+        return bool(self._mean)
+
     def _stream(self, random: np.random.Generator) -> Iterator[float]:
         while True:
             yield from self._draw(random, 1024).tolist()

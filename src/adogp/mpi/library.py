@@ -20,7 +20,7 @@ try:
 except (RuntimeError, ImportError) as error:
     raise AdogpError(f"found no MPI library. {NO_LIBRARY}") from error
 
-__all__ = ["MPI", "cure", "library_name", "started"]
+__all__ = ["MPI", "cure", "library_name", "srun_interface", "started"]
 
 
 def library_name() -> str:
@@ -28,8 +28,15 @@ def library_name() -> str:
     return f"{name} {'.'.join(map(str, version))}"
 
 
+def srun_interface() -> str:
+    """The value of srun's `--mpi` that this library works with."""
+    if MPI.get_vendor()[0] == "Open MPI":
+        return "pmi2" if MPI.get_vendor()[1][0] < 5 and _links_slurm_pmi() else "pmix"
+    return "cray_shasta" if "CRAY" in MPI.Get_library_version() else "pmi2"
+
+
 def cure() -> str:
-    interface = "pmix" if library_name().startswith("Open MPI") else "pmi2"
+    interface = srun_interface()
     return f"Use `srun --mpi={interface}`, `adogp train -n N`, or {own_launcher() or 'the mpiexec of this library'}."
 
 

@@ -1,8 +1,7 @@
 """What a learner does from its first row to its last."""
 
-import os
 from dataclasses import dataclass
-from time import perf_counter
+from time import perf_counter, sleep
 
 import numpy as np
 
@@ -75,8 +74,10 @@ class Loop:
         elif not self.feed.exhausted:
             exchange.idle()
         self.feed.supply.serve()
-        if self.world.cores < 1:
-            os.sched_yield()  # or a rank would learn a whole time slice's rows with no word from the others
+        if self.world.cores < 1 and not exchange.synchronous and not self.disturbance.sleeps:
+            # With more ranks than cores, a rank would learn a whole time slice's rows with no word from the others.
+            # The shortest sleep makes them take turns; sched_yield does not.
+            sleep(1e-6)
         end = perf_counter()
         recorder.seconds_learning += learned - absorbed
         recorder.seconds_exchanging += absorbed - start + end - learned

@@ -14,6 +14,7 @@ HEADLINE = {
     "learners": "learners",
     "examples": "rows",
     "learn_seconds": "seconds",
+    "rows_per_second": "rows/s",
     "simulated_time": "simulated time",
     "time_to_target": "time to target",
     "progressive_loss": "progressive loss",
@@ -47,6 +48,7 @@ def row_of(entry: Entry, group: str, target: float) -> dict[str, Any]:
     row = {"run": entry.name, "group": group, "data": " ".join(entry.record.about["data"])}
     row |= {name: entry.record.settings[name] for name in ("topology", "seed")}
     row |= {name: value for name, value in entry.summary.items() if not isinstance(value, list)}
+    row |= {} if entry.simulated else {"rows_per_second": entry.summary["examples"] / entry.duration}
     row |= {"target_loss": target, "time_to_target": entry.time_to_reach(target), **entry.graph_figures}
     row |= {"single_learner_loss": float(single[1][-1]) if single else None}
     return row | {"consensus_error": float(errors[-1]) if len(errors) else None}

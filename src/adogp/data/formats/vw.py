@@ -122,20 +122,20 @@ def split_examples(
             digest, at = hash_name(text, start, 0 if opens else space)
             if at == start and not opens:
                 digest, unnamed = space + unnamed, unnamed + 1
-            value = 1.0
+            value, factor = 1.0, scale
             if byte(text, at) == COLON:
                 value, end = scan_number(text, at + 1, POINT)
                 is_word = end == at + 1 and (97 <= byte(text, end) | 32 <= 122 or byte(text, end) > 127)
                 if is_word and not opens and not is_not_finite(text, end):
-                    digest, end = hash_name(text, end, digest)  # name:word is one feature
-                    value = 1.0
+                    digest, end = hash_name(text, end, digest)  # name:word is one feature, and is never scaled
+                    value = factor = 1.0
                 if end == at + 1 or byte(text, end) == COLON or not ends_name(byte(text, end)):
                     return _VALUE, rows, found, start
                 at = end
             if opens:
                 space, scale, unnamed = digest, value, 0
             else:
-                indices[np.uint64(count)], values[np.uint64(count)] = digest & mask, value * scale
+                indices[np.uint64(count)], values[np.uint64(count)] = digest & mask, value * factor
                 count += 1
             at = skip_blanks(text, at + (byte(text, at) == 32))
         lines[rows] = line

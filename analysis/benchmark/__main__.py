@@ -1,0 +1,30 @@
+"""Measure adogp against its peers, and print Markdown tables.
+
+Run `make benchmark`, or `python -m analysis.benchmark [SECTION...]` from the checkout, with nothing else running.
+All sections take about half an hour on two cores, and keep 15 GB of generated data in runs/benchmark.
+"""
+
+import sys
+
+from analysis.benchmark import accuracy, files, memory, network, simulator
+
+SECTIONS = {
+    "accuracy": accuracy.real_sets,
+    "learners": accuracy.many_learners,
+    "memory": memory.against_scikit_learn,
+    "ranks": memory.two_ranks,
+    "growth": memory.growth,
+    "stragglers": network.stragglers,
+    "own-files": network.own_files,
+    "files": files.against_vowpal_wabbit,
+    "formats": files.formats,
+    "start-up": files.start_up,
+    "simulator": simulator.claims,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(SECTIONS):
+        sys.exit(f"no section is named {', '.join(unknown)}; there are {', '.join(SECTIONS)}")
+    for name in sys.argv[1:] or SECTIONS:
+        print(f"\n## {name}")
+        SECTIONS[name]()

@@ -1,0 +1,12 @@
+#!/bin/bash
+# The report on a sweep. jobs/sweep.sh submits it, to start once the array has ended.
+#SBATCH --job-name=adogp-aggregate
+#SBATCH --ntasks=1
+#SBATCH --time=00:30:00
+##SBATCH --account=YOUR_ACCOUNT
+##SBATCH --partition=YOUR_PARTITION
+set -euo pipefail
+# module load python openmpi; source ~/adogp/.venv-system/bin/activate
+
+out=${1:?give the folder of a sweep}
+adogp report "$out"/run-* --out "$out/report.html"

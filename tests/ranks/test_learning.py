@@ -1,0 +1,188 @@
+"""These hold on any number of ranks."""
+
+import gzip
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import adogp
+from adogp.data.generate import arrays
+from adogp.learning.learner import Knowledge, Learner
+from adogp.mpi.exchanges import EXCHANGES
+from adogp.mpi.links import Traffic
+from adogp.network.graphs import build_graph
+from adogp.settings import Learning
+from solo import recipe_for
+
+pytestmark = pytest.mark.mpi
+DATA = arrays("synthetic", 20_000)
+PLAIN = {"step_rule": "constant", "scale": "none", "intercept": False}
+STEADY = ["ad-ogp", "d-ogp", "d-ogp-allreduce", "ad-psgd", "local"]
+
+
+@adogp.loss("regression")
+def counting(score, label):
+    """Its gradient is -x whatever the model, so the final model says how often each row was learned."""
+    return label, -1.0
+
+
+def times_learned(world, run):
+    return run.model.weights[0, 1:] * world.size
+
+
+def numbered_rows(folder, world, count, name="rows.libsvm", change=bytes):
+    text = "".join(f"{k % 7} {k}:1\n" for k in range(count)).encode()
+    world.lead(lambda: (folder / name).write_bytes(change(text)))
+    return folder / name
+
+
+@pytest.mark.parametrize("algorithm", STEADY)
+@pytest.mark.parametrize("packed", [False, True], ids=["claimed", "dealt"])
+def test_the_mean_model_moves_by_every_rows_gradient_once_a_pass(world, folder, algorithm, packed):
+    path = numbered_rows(folder, world, 2000, change=gzip.compress if packed else bytes)
+    run = adogp.train(path, model=counting, step=1.0, passes=2, block=16, algorithm=algorithm, **PLAIN)
+    np.testing.assert_allclose(times_learned(world, run), 2, rtol=1e-9)
+    assert run.summary["examples"] == 4000 and run.summary["weight_sum"] == pytest.approx(world.size, abs=1e-9)
+    assert run.summary["weight_min"] > 0.01 and min(run.summary["examples_per_learner"]) >= 400 / world.size
+
+
+@pytest.mark.parametrize("options", [{"algorithm": "d-ogp-allreduce", "round_seconds": 0.002}, {"shuffle": True}])
+def test_other_ways_of_dealing(world, folder, options):
+    path = numbered_rows(folder, world, 2000, change=gzip.compress)
+    run = adogp.train(path, model=counting, step=1.0, out=folder / "run", **PLAIN, **options)
+    np.testing.assert_allclose(times_learned(world, run), 1, rtol=1e-9)
+
+
+@pytest.mark.parametrize("algorithm", ["ad-ogp-eager", "agp"])
+@pytest.mark.parametrize("block", [1, 50])
+def test_unpaced_pushes_conserve_too_or_name_the_collapse(world, folder, algorithm, block):
+    path = numbered_rows(folder, world, 300)
+    try:
+        run = adogp.train(path, model=counting, step=1.0, algorithm=algorithm, block=block, block_delay=0.002, **PLAIN)
+    except adogp.AdogpError as error:
+        assert "collapsed" in str(error) and world.size > 1 and block == 1
+    else:
+        np.testing.assert_allclose(times_learned(world, run), 1, rtol=1e-6)
+        assert run.summary["weight_sum"] == pytest.approx(world.size, abs=1e-9)
+
+
+@pytest.mark.parametrize("algorithm", STEADY)
+def test_more_ranks_than_rows(algorithm):
+    assert adogp.train(DATA[0][:2], [0, 1], algorithm=algorithm).summary["examples"] == 2
+
+
+@pytest.mark.parametrize("topology", ["ring", "exponential", "star"])
+def test_models_stay_feasible_and_learn(world, topology, monkeypatch):
+    norms, learn = [], Learner.learn
+
+    def watched(learner, *arguments):
+        norms.append(np.linalg.norm(learner.model))
+        learn(learner, *arguments)
+
+    monkeypatch.setattr(Learner, "learn", watched)
+    graph = nx.star_graph(world.size - 1) if topology == "star" else topology
+    run = adogp.train(DATA, topology=graph, radius=0.5, step_rule="constant", block=16)
+    assert 0.45 < max(norms) <= 0.5 + 1e-12 and run.summary["progressive_loss"] < 0.65
+    assert run.summary["weight_sum"] == pytest.approx(world.size, abs=1e-9) and run.summary["weight_min"] > 0.01
+
+
+@pytest.mark.parametrize("algorithm", ["ad-ogp", "d-ogp", "d-ogp-allreduce", "ad-psgd"])
+def test_without_gradients_all_reach_the_mean_of_the_first_models(world, algorithm):
+    recipe = recipe_for("logistic", False, learners=world.size, step_rule="constant")
+    learner = Learner(recipe, Knowledge(np.full((1, 32), float(world.rank))))
+    kind = EXCHANGES[algorithm if world.size > 1 else "local"]
+    exchange = kind(world, learner, build_graph("ring", world.size, 0), Learning(algorithm), Traffic())
+    for _ in range(20):  # a drain now and then, so that no rank's turns pass while the others are off the core
+        for _ in range(20):
+            exchange.absorb()
+            exchange.push()
+            exchange.rest()
+        exchange.drain(lambda: None)
+        weights = world.each(lambda: learner.weight)
+    exchange.close()
+    assert sum(weights) == pytest.approx(world.size, abs=1e-9)
+    np.testing.assert_allclose(learner.model, (world.size - 1) / 2, atol=1e-4)
+
+
+@pytest.mark.parametrize("algorithm", ["d-ogp", "d-ogp-allreduce"])
+@pytest.mark.parametrize("kind", ["arrays", "text", "gzip"])
+def test_the_simulator_gives_the_same_model(world, folder, algorithm, kind):
+    data = DATA[0][:3001], DATA[1][:3001]
+    if kind != "arrays":
+        rows, data = np.column_stack(data[::-1]), folder / ("rows.csv" + ".gz" * (kind == "gzip"))
+        world.lead(lambda: np.savetxt(data, rows, "%.4g", ","))
+    options = {"algorithm": algorithm, "block": 5, "precision": "double", "seed": 3}
+    simulated = world.lead(lambda: adogp.simulate(data, learners=world.size, regret=False, **options).model.weights)
+    np.testing.assert_allclose(adogp.train(data, **options).model.weights, simulated, atol=1e-11)
+
+
+def test_one_rank_is_a_plain_loop():
+    from adogp.mpi.library import MPI
+
+    features, labels, w = DATA[0][:500].astype(float), DATA[1][:500], np.zeros(28)
+    run = adogp.train(features, labels, comm=MPI.COMM_SELF, step=0.05, **PLAIN)
+    losses = []
+    for x, label in zip(features, labels, strict=True):
+        losses.append(np.logaddexp(0, (1 - 2.0 * label) * w @ x))
+        w -= 0.05 * (1 / (1 + np.exp(-w @ x)) - label) * x
+    np.testing.assert_allclose(run.model.weights[0, 1:29], w, atol=1e-12)
+    assert run.summary["progressive_loss"] == pytest.approx(np.mean(losses), rel=1e-12)
+
+
+@pytest.mark.parametrize("algorithm", ["ad-ogp", "d-ogp", "d-ogp-allreduce"])
+def test_each_rank_may_bring_its_own_rows_of_any_length(world, algorithm):
+    count = 500 * world.rank + 100
+    blocks = ((DATA[0][at : at + 100], DATA[1][at : at + 100]) for at in range(0, count, 100))
+    run = adogp.train(blocks, per_rank=True, algorithm=algorithm, test=DATA)
+    assert run.summary["examples_per_learner"] == [500 * rank + 100 for rank in range(world.size)]
+    assert len(run.summary["test_loss_per_learner"]) == world.size == run.metrics["rank"].n_unique()
+
+
+def test_ranks_that_pass_different_data_are_told_so(world):
+    features = DATA[0] + (world.rank == 1)
+    if world.size == 1:
+        assert adogp.train(features, DATA[1]).summary["examples"] == 20_000
+        return
+    with pytest.raises(adogp.AdogpError, match="rank 1 sees other data.*per_rank"):
+        adogp.train(features, DATA[1])
+
+
+@pytest.mark.parametrize("algorithm", ["ad-ogp", "d-ogp", "d-ogp-allreduce", "ad-psgd"])
+def test_a_late_class_starts_the_run_over_and_a_late_fault_ends_it_everywhere(algorithm):
+    features, labels = np.tile(DATA[0], (4, 1)), np.tile(DATA[1], 4)
+    labels[70_500] = 2
+    run = adogp.train(features, labels, algorithm=algorithm, block=500)
+    assert run.summary["examples"] == 80_000 and run.model.classes == ["0", "1", "2"]
+    features[60_500, 3] = np.inf
+    with pytest.raises(adogp.AdogpError, match="row 60501, column 4: the value is infinite"):
+        adogp.train(features, labels, algorithm=algorithm, block=500)
+
+
+@pytest.mark.parametrize("algorithm", ["ad-ogp", "d-ogp", "d-ogp-allreduce", "ad-psgd"])
+@pytest.mark.parametrize("packed", [False, True], ids=["claimed", "dealt"])
+def test_a_run_in_pieces_on_changing_ranks_learns_every_row_once(world, folder, algorithm, packed):
+    path = numbered_rows(folder, world, 3000, change=gzip.compress if packed else bytes)
+    options = {"model": counting, "step": 1.0, "block": 7, "algorithm": algorithm, "out": folder / "run", **PLAIN}
+    slow = {"block_delay": 0.004, "checkpoint_every": 0.02, "resume": True}
+
+    def piece(comm=None, before=0):
+        for limit in 0.1 * 1.5 ** np.arange(12):
+            run = adogp.train(path, comm=comm, time_limit=limit, **options, **slow)
+            if run.summary["examples"] > before:
+                return run
+
+    first = piece()
+    assert first.summary["weight_sum"] == pytest.approx(world.size, abs=1e-9)
+    learned = times_learned(world, first)
+    assert set(learned.round(9)) <= {0, 1} and learned.sum() == pytest.approx(first.summary["examples"])
+    if world.rank == 0 and not first.summary["finished"]:
+        from adogp.mpi.library import MPI
+
+        piece(MPI.COMM_SELF, first.summary["examples"])
+    middle = world.lead(lambda: adogp.load(folder / "run").model.weights[0, 1:])
+    expected = np.where(middle > 0.75, 1, 1 / world.size)  # a row moves the mean by its step over the learners
+    last = adogp.train(path, resume=True, **options)
+    assert last.summary["finished"] and last.summary["examples"] == 3000
+    np.testing.assert_allclose(last.model.weights[0, 1:], expected, rtol=1e-9)
+    assert last.metrics.group_by("rank").max()["rows"].sum() == 3000
