@@ -50,7 +50,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, kind, name)
-    return builder.call(function, arguments, fastmath=() if isinstance(result, ir.VoidType) else _FLAGS)
+    return builder.call(function, arguments, fastmath=_FLAGS if name.startswith("llvm.vector.reduce.f") else ())
 
 
 @intrinsic
@@ -71,7 +71,7 @@ def load_some(_: Any, array: Any, at: Any, count: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
         numbers = ir.VectorType(_INT, LANES)(list(range(LANES)))
         mask = builder.icmp_signed("<", numbers, _splat(builder, arguments[2]))
-        name = f"llvm.masked.load.v{LANES}f{array.dtype.bitwidth}.p0"
+        name = f"llvm.masked.load.v{LANES}{'f' if array.dtype in types.real_domain else 'i'}{array.dtype.bitwidth}.p0"
         address = _address(context, builder, signature, arguments)
         return _call(builder, name, vector, address, _INT(1), mask, vector(None))
 
@@ -150,14 +150,16 @@ def _define(operation: Any, instruction: str) -> None:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left, right = arguments
         right = right if isinstance(signature.args[1], Lanes) else _splat(builder, right)
-        return getattr(builder, instruction)(left, right, flags=_FLAGS)
+        if signature.return_type.element not in types.real_domain:
+            return getattr(builder, instruction)(left, right)
+        return getattr(builder, f"f{instruction}")(left, right, flags=_FLAGS)
 
     infer_global(operation)(Typing)
     lower_builtin(operation, Lanes, Lanes)(generate)
-    lower_builtin(operation, Lanes, types.Float)(generate)
+    lower_builtin(operation, Lanes, types.Number)(generate)
 
 
-_define(operator.add, "fadd")
-_define(operator.iadd, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+_define(operator.add, "add")
+_define(operator.iadd, "add")
+_define(operator.sub, "sub")
+_define(operator.mul, "mul")

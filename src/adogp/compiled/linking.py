@@ -14,9 +14,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
 
-from adogp.messages import log
+from adogp.compiled.caching import cached
 
 PART: Any = object()
 """The value of a module-level name that `link` fills in."""
@@ -65,10 +64,7 @@ def _inner(function: FunctionType) -> Any:
 
 
 def _entry(function: FunctionType) -> Any:
-    try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # numba found no folder that it may write to
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+    return cached(lambda cache: numba.njit(cache=cache, nogil=True, **_OPTIONS)(function))
 
 
 def _code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -85,23 +81,3 @@ def _describe(value: Any) -> bytes:
     if isinstance(value, int | float | str | tuple | np.generic | type):
         return repr((value, getattr(value, "_fields", None))).encode()
     return b""
-
-
-def start_compiler() -> None:
-    """Finish numba's own start-up, which would otherwise be counted against the first kernel."""
-    numba.core.registry.cpu_target.target_context.refresh()
-
-
-class _Announcer(event.Listener):
-    said = False
-
-    def on_start(self, compilation: Any) -> None:
-        if not self.said and compilation.data["dispatcher"].py_func.__module__.startswith("adogp"):
-            self.said = True
-            log.info("compiling for this kind of job; later runs start at once.")
-
-    def on_end(self, compilation: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())

@@ -85,9 +85,8 @@ class Intake(ExitStack):
                 if self.scanned or not self.rereadable:
                     raise
                 self.scanned = True
-                if self.team.rank == 0:
-                    cause = str(error).partition(" Declare")[0].rstrip(".")
-                    log.info(f"{cause}; scanning the whole input, and starting over.")
+                cause = str(error).partition(" Declare")[0].rstrip(".")
+                log.info(f"{cause}; scanning the whole input, and starting over.")
             self.attempts += 1
 
     def _open(self) -> None:
@@ -165,10 +164,11 @@ class Intake(ExitStack):
         def draw() -> tuple[int, bool]:
             if source is not None and (own or team.rank == 0) and not samples:
                 samples.append(source.sample(self.plan.stream_sizes(), 1 / team.size if own else 1))
+            elif source is not None and source.seekable:
+                for raw in source.read([(0, 1)]):
+                    raw.parse()  # loads the parser, while the leader is busy
             return sum(piece.size for s in samples for piece in s.pieces), all(s.complete for s in samples)
 
-        if own and self.rereadable:
-            team.lead(draw)  # so that only one rank compiles the parser
         while True:
             rows, complete = zip(*team.each(draw), strict=True)
             if any(rows):

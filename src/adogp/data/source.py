@@ -73,10 +73,10 @@ class Source:
         """All of a small input; else rows from all over it, or failing that from its start."""
         if not self.rereadable:
             return self._sample_pipe(sizes)
-        budget = int(max(256, portion * self.chunk_rows * (2 if self.needs_parsing else 0.25), 1024 * portion))
+        budget = int(max(256, portion * self.chunk_rows * (1 if self.needs_parsing else 0.25), 1024 * portion))
         budget = min(budget, 32 * self.chunk_rows)
         if self.seekable:
-            complete = self.rows <= 4 * budget
+            complete = self.rows <= (8 if self.needs_parsing else 4) * budget
             stripe = -(-budget // _SAMPLE_STRIPES)
             starts = [(self.rows - stripe) * k // (_SAMPLE_STRIPES - 1) for k in range(_SAMPLE_STRIPES)]
             raws = self.read([(0, self.rows)] if complete else [(start, start + stripe) for start in starts])
@@ -84,7 +84,7 @@ class Source:
         parts = self.parts[:: -(-len(self.parts) // 16)]
         pieces, complete = [], len(parts) == len(self.parts)
         for part in parts:
-            left = 4 * budget // len(parts)
+            left = 8 * budget // len(parts)
             for raw in part.stream(largest):
                 if left <= 0:
                     complete = False

@@ -21,9 +21,9 @@ class BlockSchedule:
         row = _PER_ROW + shape.entries * recipe.planes * (_PER_SPARSE_ENTRY if shape.sparse else _PER_DENSE_ENTRY)
         copying = _PER_BYTE_EXCHANGED * recipe.size * recipe.dtype.itemsize
         self._largest = fixed or int(20 * (_PER_EXCHANGE + copying) / row) + 1
-        self._smallest = fixed or int(max(1, rows_each / 768, copying / row / 32))
+        self._smallest = fixed or int(max(1, rows_each / 1024, copying / row / 32))
         # With a large model each exchange is dear, so the ramp is steep.
-        self._growth = 1 / 128 + copying / (copying + 40 * _PER_EXCHANGE) / 2
+        self._growth = 1 / 256 + copying / (copying + 40 * _PER_EXCHANGE) / 2
         if recipe.learners == 1:
             self._growth = max(self._growth, 1 / 32)
             self._smallest = fixed or max(1, self._smallest // 8)

@@ -6,7 +6,7 @@ A row is first put in *focus*: its values, and the stretch of state that it touc
 
 import numpy as np
 
-from adogp.compiled.lanes import LANES, load, over_root, padded, prefetch, store, total, zeros
+from adogp.compiled.lanes import LANES, load, load_some, over_root, padded, prefetch, store, total, zeros
 from adogp.compiled.linking import PART
 from adogp.learning.memory import (
     CORRECT,
@@ -66,19 +66,20 @@ def focus(rows: Rows, row: int, state: np.ndarray, gauges: np.ndarray, desk: Des
     start = rows.starts[row]
     entries = rows.starts[row + 1] - start
     count = padded(entries)
-    store(desk.values, count - LANES, zeros(state))
+    for k in range(0, count, LANES):
+        store(desk.values, k, load_some(rows.values, start + k, entries - k))
     for plane in range(planes * DEPTH):
         store(desk.nearby, (plane + 1) * count - LANES, zeros(state))
     ahead = entries if start + 2 * entries <= rows.indices.size else 0
     for k in range(entries):
-        prefetch(state, rows.indices[np.uint64(start + ahead + k)] * planes * DEPTH)
-        desk.values[k] = rows.values[np.uint64(start + k)]
+        for line in range(0, planes * DEPTH, LANES):
+            prefetch(state, rows.indices[np.uint64(start + ahead + k)] * planes * DEPTH + line)
+        first = rows.indices[np.uint64(start + k)] * planes * DEPTH
         for plane in range(planes):
-            at = (rows.indices[np.uint64(start + k)] * planes + plane) * DEPTH
-            weight = state[np.uint64(at)]
+            weight, last = state[np.uint64(first + plane * DEPTH)], state[np.uint64(first + plane * DEPTH + DEPTH - 1)]
             desk.nearby[np.uint64(plane * count + k)] = weight * gauges[SCALE] if PROJECT_LAZILY else weight
             if PER_FEATURE:
-                desk.nearby[np.uint64((planes + plane) * count + k)] = state[np.uint64(at + 1)]
+                desk.nearby[np.uint64((planes + plane) * count + k)] = last
     return desk.values, desk.nearby, count
 
 
@@ -89,20 +90,20 @@ def scatter(
     planes = 1 if ONE_PLANE else tuning.planes
     start = rows.starts[row]
     for k in range(rows.starts[row + 1] - start):
+        first = rows.indices[np.uint64(start + k)] * planes * DEPTH
         for plane in range(planes):
-            at = (rows.indices[np.uint64(start + k)] * planes + plane) * DEPTH
-            change = desk.nearby[np.uint64(plane * count + k)]
+            at, change = np.uint64(first + plane * DEPTH), desk.nearby[np.uint64(plane * count + k)]
+            if PER_FEATURE:
+                state[at + np.uint64(1)] += desk.nearby[np.uint64((planes + plane) * count + k)]
             if PROJECT_LAZILY:
                 gauges[NORM] += change * (change + 2.0 * gauges[SCALE] * state[at])
                 state[at] += change / gauges[SCALE]
             else:
-                state[np.uint64(at)] += change
-            if PER_FEATURE:
-                state[np.uint64(at + 1)] += desk.nearby[np.uint64((planes + plane) * count + k)]
+                state[at] += change
     if PROJECT_EACH:
         for k in range(start, rows.starts[row + 1]):
-            at = rows.indices[k] * planes * DEPTH
-            project(state[at : at + planes * DEPTH : DEPTH], tuning.radius)
+            first = rows.indices[k] * planes * DEPTH
+            project(state[first : first + planes * DEPTH : DEPTH], tuning.radius)
 
 
 def score(view: Focus, desk: Desk, tuning: Tuning) -> None:

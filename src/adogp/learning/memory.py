@@ -20,10 +20,11 @@ TOUCHED = 6  # non-zeros since it was
 STEP = 7  # what the step rule last gave
 RESTRAINT = 8
 OUTLIERS = 9  # rows whose step was damped very hard
-LOSS = 10  # sums over this learner's rows, weighted by importance
-CORRECT = 11
-IMPORTANCE = 12
-GAUGES = 13
+MIXED = 10  # all the weight that it has absorbed
+LOSS = 11  # sums over this learner's rows, weighted by importance
+CORRECT = 12
+IMPORTANCE = 13
+GAUGES = 14
 
 
 class Tuning(NamedTuple):

@@ -7,7 +7,7 @@ message `(s, w)` and leaves `w` alone; adding `(s w', s)` to `(x, y)` is a weigh
 import numpy as np
 
 from adogp.learning.kernel import settle
-from adogp.learning.memory import WEIGHT, Tuning
+from adogp.learning.memory import MIXED, WEIGHT, Tuning
 
 FLOOR = 0.01
 """A paced push never takes a learner's weight below this."""
@@ -41,6 +41,7 @@ def emit(message: np.ndarray, share: float, state: np.ndarray, gauges: np.ndarra
 def absorb(message: np.ndarray, share: float, state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:
     settle(state, gauges, tuning)
     gauges[WEIGHT] += share
+    gauges[MIXED] += share
     part = state.dtype.type(share / gauges[WEIGHT])
     for j in range(state.size):
         state[j] += part * (message[j] - state[j])

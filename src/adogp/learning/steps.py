@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from adogp.learning.memory import RECENT, SEEN, Tuning
+from adogp.learning.memory import MIXED, RECENT, SEEN, Tuning
 
-FIRST_ACCUMULATOR = 0.05
-_ROWS_TO_BOLDNESS = 4000.0
+FIRST_ACCUMULATOR = 0.03
+_MIXINGS_TO_BOLDNESS = 2000.0
 
 
 def constant_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float]:
@@ -26,14 +26,15 @@ def doubling_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float]:
 def adaptive_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float]:
     """The rate that AdaGrad's `1 / √A` is multiplied by.
 
-    `√m` times a single learner's rate keeps pace with it in the long run, but at first the learners would
-    mostly add noise to their own predictions. So boldness grows with the rows seen, and at once where the
-    loss is far below that of guessing, since such rows carry little noise.
+    `√m` times a single learner's rate keeps pace with it in the long run, but what a learner gains between two
+    mixings is then mostly noise. So boldness grows with the mixing done, and at once where the loss is far below
+    that of guessing, since such rows carry little noise.
     """
     learners = tuning.learners
     ease = tuning.easy_loss / (gauges[RECENT] + 1e-9)
     ease = 1.0 if ease < 1.0 else learners if ease > learners else ease
-    growth = ease * ease * (1.0 + gauges[SEEN] / _ROWS_TO_BOLDNESS)
+    mixings = gauges[MIXED] if gauges[MIXED] < gauges[SEEN] else gauges[SEEN]
+    growth = ease * ease * (1.0 + mixings / _MIXINGS_TO_BOLDNESS)
     boldness = math.sqrt(growth if growth < learners else learners)
     return tuning.step * (boldness if boldness > ease else ease), 1.0 / ease
 

@@ -106,8 +106,7 @@ class Checkpoint:
         """Refuse data that is not the same, and cut it as before."""
         per_rank, state = intake.request.per_rank, self.state
         if not state["rereadable"] and not intake.rereadable:
-            if world.rank == 0:
-                log.info("a pipe cannot be rewound: resuming the model only, with whatever rows come now.")
+            log.info("a pipe cannot be rewound: resuming the model only, with whatever rows come now.")
             return
         if per_rank != self.about["per_rank"] or state["rereadable"] != intake.rereadable:
             raise AdogpError(

@@ -22,7 +22,7 @@ class Disturbance:
         if training.freeze is not None:
             frozen, freeze = rank_and_numbers("freeze", training.freeze, "RANK:AT:SECONDS", size)
             self._freeze = freeze if frozen == rank else self._freeze
-        self._start = 0.0
+        self._start = self._overrun = 0.0
 
     @property
     def sleeps(self) -> bool:
@@ -34,7 +34,10 @@ class Disturbance:
 
     def after_block(self) -> None:
         if self._mean:
-            time.sleep(self._mean * next(self._factors))
+            # A sleep overruns by 0.1 ms or so, which would make a straggler less slow than was asked for.
+            due = time.perf_counter() + self._mean * next(self._factors) - self._overrun
+            time.sleep(max(0.0, due - time.perf_counter()))
+            self._overrun = min(time.perf_counter() - due, self._mean)
         if self._freeze[1]:
             self._start = self._start or time.monotonic()
             if time.monotonic() - self._start >= self._freeze[0]:

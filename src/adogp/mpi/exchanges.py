@@ -8,6 +8,7 @@ import numpy as np
 
 from adogp.errors import AdogpError
 from adogp.learning.learner import Learner
+from adogp.learning.memory import MIXED
 from adogp.learning.pushsum import COLLAPSE, collapse_message, eager_share, paced_share
 from adogp.mpi.library import MPI
 from adogp.mpi.links import Links, Traffic
@@ -66,7 +67,7 @@ class Exchange:
 
     def wait_for(self, ready: Callable[[], object]) -> None:
         start = time.perf_counter()
-        self.world.wait(ready)
+        self.world.wait(ready, keen=True)
         self.traffic.seconds_waiting += time.perf_counter() - start
 
 
@@ -207,6 +208,7 @@ class Allreduce(Exchange):
         learner.parcel[-1] = active
         self.wait_for(world.comm.Iallreduce(MPI.IN_PLACE, learner.parcel).Test)
         learner.state /= world.size
+        learner.gauges[MIXED] += 1
         self.traffic.sent += 1
         self.traffic.received += 1
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from adogp.compiled.linking import start_compiler
+from adogp.compiled.caching import start_compiler
 from adogp.data.intake import Intake, Request
 from adogp.data.opening import is_per_rank
 from adogp.errors import AdogpError

@@ -30,7 +30,7 @@ class Loop:
     schedule: BlockSchedule
     disturbance: Disturbance
     round_seconds: float | None
-    progress: Progress | None
+    progress: Progress
     own_model: np.ndarray | None
 
     def prime(self, patient: bool) -> Exception | None:
@@ -82,7 +82,7 @@ class Loop:
         recorder.seconds_learning += learned - absorbed
         recorder.seconds_exchanging += absorbed - start + end - learned
         recorder.tick(end)
-        if self.progress is not None and self.progress.due():
+        if self.progress.due():
             self.progress.show(
                 self.feed.position(recorder.rows, self.world.size), f"loss {recorder.loss:.4f} on rank 0"
             )

@@ -87,19 +87,25 @@ class Claimed(Listed):
         self._taken, self._start, self._asked, self._latency = 0, 0.0, 0.0, 0.0
 
     def serve(self) -> None:
+        # The first claim goes out at once, to learn whether claims take any time.
+        if self._latency or self._request is not None or not self._asked:
+            self._claim()
+
+    def _claim(self) -> None:
         if self._sold_out:
             return
-        if self._request is None:
+        waited = self._request is not None
+        if not waited:
             now = time.perf_counter()
             horizon = 2 * self._latency * self._taken / (now - self._start) if self._taken else 0
-            # The first claim goes out at once, to learn how long one takes.
             if self._queue and self._queued > horizon and self._asked:
                 return
             latest = int(self._rest[min(self._before[0] + self._amount[0], len(self._rest) - 1)])
             self._amount[0] = max(1, math.ceil(horizon / max(1, self._plan.size(latest))))
             self._request, self._asked = self._advance(self._amount, self._before), now
         if self._request.Test():
-            self._request, self._latency = None, (self._latency + time.perf_counter() - self._asked) / 2
+            self._request = None
+            self._latency = (self._latency + time.perf_counter() - self._asked) / 2 if waited else 0.0
             first, amount = self._before.item(), self._amount.item()
             won = list(map(int, self._rest[first : first + amount]))
             self._queue += won
@@ -108,7 +114,7 @@ class Claimed(Listed):
 
     def take(self) -> Chunk | None:
         if not self._queue:
-            self.serve()
+            self._claim()
         if not self._queue:
             self.ended = self._sold_out
             return None

@@ -67,11 +67,10 @@ class Attempt:
         self.schedule = BlockSchedule(self.recipe, settings.block, rows / world.size)
         self.about = describe_run("train", intake.request, job.training, self.recipe)
         self.input_state: dict[str, Any] | None = None
-        # With a cold cache, rank 0 compiles and the others then load its work.
-        world.lead(self._rehearse)
-        world.each(self.learner.rehearse)
+        world.each(self._rehearse)
 
     def _rehearse(self) -> None:
+        """Load the kernels before anybody starts, and find a bad test file before the run rather than after it."""
         self.learner.rehearse()
         if self.job.test is not None:
             model = self._trained(Knowledge(self.learner.model.copy()))
@@ -101,7 +100,7 @@ class Attempt:
             self.schedule,
             job.disturbance,
             job.training.round_seconds,
-            progress if world.rank == 0 else None,
+            progress,
             learner.model.copy() if job.test is not None else None,
         )
 
@@ -134,8 +133,7 @@ class Attempt:
             about, model, histories = self._gather(ERROR)
             if about["summary"]["examples"]:
                 self._save(about, model, histories)
-                if self.world.rank == 0:
-                    log.info("what was learned so far is saved as a checkpoint.")
+                log.info("what was learned so far is saved as a checkpoint.")
         except AdogpError:
             pass  # the first error is the one to show
 

@@ -1,5 +1,6 @@
 """The ranks of one job, and how they wait for each other without hogging a core."""
 
+import logging
 import os
 import pickle
 import socket
@@ -36,6 +37,8 @@ class World(Team):
         """A collective call to make last, when it is sure that every rank will."""
         self._failure: tuple[BaseException, float] | None = None
         self._shared: BaseException | None = None
+        self.cores = 0.0
+        """This rank's share of its host."""
         self.comm, ready = parent.Idup()
         self.wait(ready.Test)
         usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(cores())
@@ -43,20 +46,22 @@ class World(Team):
         self.hosts = Counter(host for host, _ in places)
         here = [cpus for host, cpus in places if host == places[self.rank][0]]
         self.cores = min(len(usable), len(set().union(*here)) / len(here))
-        """This rank's share of its host."""
 
-    def wait(self, ready: Callable[[], object]) -> None:
-        """MPI's own waits spin, which starves the very ranks they wait for where cores are short."""
+    def wait(self, ready: Callable[[], object], keen: bool = False) -> None:
+        """MPI's own waits spin, which starves the very ranks they wait for where cores are short.
+
+        A `keen` wait, as in a round, stays awake for longer, so that it ends with no delay.
+        """
         start = time.monotonic()
         while not ready():
             self.meanwhile()
             now = time.monotonic()
             if self._failure is not None and now > self._failure[1]:
                 self._abort(self._failure[0])
-            if now - start < 0.05:
+            if now - start < (0.05 if keen else 0.0002 if self.cores < 1 else 0.005):
                 os.sched_yield()
             else:
-                time.sleep(0.0005)
+                time.sleep(min(0.001, (now - start) / 50))
 
     def fail(self, error: BaseException) -> None:
         """Start the clock within which the others must hear of this error."""
@@ -110,6 +115,8 @@ class World(Team):
         self.wait(self.comm.Iallreduce(MPI.IN_PLACE, array).Test)
 
     def __enter__(self) -> Self:
+        self._level = log.level
+        log.setLevel(logging.ERROR if self.rank else self._level)  # rank 0 gives the notices
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
@@ -122,3 +129,4 @@ class World(Team):
             if self.on_exit is not None:
                 self.on_exit()
             self.comm.Free()
+            log.setLevel(self._level)

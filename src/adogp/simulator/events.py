@@ -4,7 +4,7 @@ import math
 
 from adogp.compiled.linking import PART
 from adogp.learning.kernel import learn_rows, predict_row, settle, update_row
-from adogp.learning.memory import WEIGHT, Desk, Tuning
+from adogp.learning.memory import MIXED, WEIGHT, Desk, Tuning
 from adogp.learning.pushsum import COLLAPSE, absorb, eager_share, emit, paced_share
 from adogp.learning.rows import Rows
 from adogp.simulator.agenda import advance, schedule
@@ -201,11 +201,13 @@ def land(net: Network, i: int, slot: int, tuning: Tuning) -> bool:
 
 def take_mean(net: Network, tuning: Tuning) -> None:
     """The Allreduce: learner 0 absorbs everybody, and everybody takes its model."""
+    rounds = net.gauges[0, MIXED] + 1.0
     for i in range(1, net.learners.size):
         settle(net.states[i], net.gauges[i], tuning)
         absorb(net.states[i], 1.0, net.states[0], net.gauges[0], tuning)
     for i in range(net.learners.size):
         emit(net.states[i], 0.0, net.states[0], net.gauges[0], tuning)
+        net.gauges[i, MIXED] = rounds
         net.learners[i].sent += 1
         net.learners[i].received += 1
     net.gauges[0, WEIGHT], net.clock[0].arrived = 1.0, 0

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from adogp.compiled.lanes import padded
+from adogp.compiled.lanes import LANES, load_some, padded, prefetch, store, total, zeros
 from adogp.compiled.linking import link
 from adogp.data.encoding.columns import Place, too_large
 from adogp.data.encoding.scaling import standardisation
@@ -68,6 +68,22 @@ def arrange(
         if sparse:
             out.starts[row + 1] = at
     return squares, longest, strangers, beyond
+
+
+def pass_through(values: np.ndarray, indices: np.ndarray, starts: np.ndarray, factor: float, intercept: float, out: Rows) -> tuple[float, int]:
+    """What `arrange` does when no feature is known and all are within the spread, a lane at a time."""
+    squares, longest = zeros(values), 0
+    for row in range(starts.size - 1):
+        start, stop = starts[row], starts[row + 1]
+        out.values[start + row], out.indices[start + row], out.starts[row + 1] = intercept, 0, stop + row + 1
+        for k in range(start, stop, LANES):
+            prefetch(values, k + 2048)
+            scaled = load_some(values, k, stop - k) * factor
+            squares += scaled * scaled
+            store(out.values, k + row + 1, scaled)
+            store(out.indices, k + row + 1, load_some(indices, k, stop - k) + 1)
+        longest = stop - start if stop - start > longest else longest
+    return total(squares), longest + 1
 
 
 @dataclass(frozen=True)
@@ -164,13 +180,15 @@ class SparseFeatures:
             kinds = [f"names hashed to {bits} bits" if bits else "plain indices" for bits in (piece.bits, self.bits)]
             raise AdogpError(f"{piece.origin.name} has {kinds[0]}, but the training data has {kinds[1]}.")
         room = piece.size * self._head.size + (piece.values.size if self.sparse else 0)
-        out = Rows(aligned(room, dtype, zeroed=False), labels, 0, importance=piece.importance, offsets=piece.offsets)
+        out = Rows(aligned(room + LANES, dtype, zeroed=False), labels, 0, importance=piece.importance, offsets=piece.offsets)
         if self.sparse:
-            out = out._replace(indices=np.empty(room, np.uint32), starts=np.zeros(piece.size + 1, np.int64))
+            out = out._replace(indices=np.empty(room + LANES, np.uint32), starts=np.zeros(piece.size + 1, np.int64))
         mask = self.spread - 1 if self.bits and self.spread else -1
-        squares, longest, strangers, beyond = link(arrange)(
-            piece.values, piece.indices, piece.starts, self._slots, self.factor, self._head, self.spread, mask, out
-        )
+        entries, strangers, beyond = (piece.values, piece.indices, piece.starts), piece.values.size, -1
+        if not self.known.size and piece.indices.max(initial=0) < self.spread:
+            squares, longest = link(pass_through)(*entries, self.factor[0], self._head[0], out)
+        else:
+            squares, longest, strangers, beyond = link(arrange)(*entries, self._slots, self.factor, self._head, self.spread, mask, out)
         if not squares < 1e24:
             slots = np.where(piece.indices < self._slots.size, self._slots.take(piece.indices, mode="clip"), 0)
             refuse_large(piece, piece.values * self.factor[slots], 1e12)

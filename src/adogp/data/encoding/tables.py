@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from adogp.compiled.lanes import LANES, load, load_some, nan_to_zero, padded, store, total, zeros
+from adogp.compiled.lanes import LANES, load, load_some, nan_to_zero, padded, prefetch, store, total, zeros
 from adogp.compiled.linking import link
 from adogp.data.encoding.columns import Column, Place, column_categories, column_numbers, infer_column, too_large
 from adogp.data.encoding.naming import find_column, find_columns, guess_label, has_row_index, match_columns
@@ -22,6 +22,7 @@ from adogp.settings import Columns, Learning, Reading
 MOST_NAMED = 2**18
 """Categories beyond the commonest so many are hashed."""
 MOST_SPARE = 2**20
+_AHEAD = 2048
 
 
 def standardise(
@@ -37,7 +38,9 @@ def standardise(
     squares, width = zeros(shift), shift.size
     for row in range(numbers.shape[0]):
         for k in range(0, width, LANES):
-            raw = load_some(numbers, row * numbers.shape[1] + first + k, count - k)
+            at = row * numbers.shape[1] + first + k
+            prefetch(numbers, at + _AHEAD)
+            raw = load_some(numbers, at, count - k)
             scaled = nan_to_zero((raw - load(shift, k)) * load(factor, k))
             squares += scaled * scaled
             store(out, row * width + 1 + k, scaled)
@@ -188,7 +191,8 @@ class TableFeatures:
             if absent:
                 listed = ", ".join(f'"{(self.names or [])[k]}"' for k in absent[:8])
                 raise AdogpError(f"{table.origin.name} lacks {len(absent)} of the model's columns: {listed}.")
-            self._memo[key] = at, [at[column.position] for column in self.numeric]
+            numeric: list[Any] = [at[column.position] for column in self.numeric]
+            self._memo[key] = at, numeric, bool((np.diff(numeric) == 1).all())
         return self._memo[key][0]
 
     def label_place(self, table: Table) -> Place | None:
@@ -200,9 +204,9 @@ class TableFeatures:
     def numbers(self, table: Table) -> tuple[np.ndarray, int]:
         """A matrix that has the numeric features side by side, and the first one's column. A copy only if need be."""
         self.positions(table)
-        at = self._memo[table.names, table.numbers.shape[1]][1]
+        _, at, adjacent = self._memo[table.names, table.numbers.shape[1]]
         first = at[0] if at else 0
-        if at == list(range(first, first + len(at))) and not any(first <= k < first + len(at) for k in table.words):
+        if adjacent and not any(first <= k < first + len(at) for k in table.words):
             return table.numbers, first
         numbers = np.asarray(table.numbers.take(at, axis=1), np.float64 if table.words else None)
         for k, column in enumerate(self.numeric):

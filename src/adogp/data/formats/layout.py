@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections import Counter
-from itertools import islice
+from itertools import chain, islice
 
 from adogp.data.cells import Ambiguous, date_formats, decimal_mark, is_missing, read_number
 from adogp.data.formats.delimited import Delimited, split_rows
@@ -116,7 +116,10 @@ def _table(text: str, name: str, reading: Reading) -> tuple[Delimited, int]:
     width = len(names) if names else width
     while width > 1 and not any(cells[width - 1 : width] != [""] for cells in [top, *body]):
         width -= 1  # a separator at the end of every line
-    marks = Counter(decimal_mark(cell) for cells in [top, *body] for cell in islice(cells, _CELLS))
+    cells = list(islice(chain(top, *body), 2 * _CELLS))
+    # Without a comma in any cell, one cell with a decimal point settles it.
+    found = filter(None, map(decimal_mark, cells))
+    marks = Counter(found if any("," in cell for cell in cells) else islice(found, 1))
     decimal = "comma" if marks["comma"] > marks["point"] else "point" if marks["point"] else None
     layout = Delimited(separator, width, tuple(names[:width]) if names else None, reading.decimal or decimal)
     return layout, through if header else before
@@ -124,7 +127,7 @@ def _table(text: str, name: str, reading: Reading) -> tuple[Delimited, int]:
 
 def _is_value(cell: str) -> bool:
     try:
-        return read_number(cell, None) is not None or bool(date_formats(cell))
+        return cell.removeprefix("-").replace(".", "", 1).isdigit() or read_number(cell, None) is not None or bool(date_formats(cell))
     except Ambiguous:
         return True
 
