@@ -23,6 +23,7 @@ from analysis.benchmark.harness import (
     generated,
     header,
     made,
+    one_core,
     ratio,
     row,
     run,
@@ -41,8 +42,10 @@ def _race(name: str, ours: tuple, theirs: tuple[float, float]) -> None:
 
 
 def _peer(*arguments: Any) -> tuple[float, float]:
-    """The faster of its default update and plain SGD."""
-    return min(timed(partial(vowpal_wabbit, *arguments, *rule, "-f", MODEL), 1) for rule in ((), ("--sgd",)))
+    """The fastest of its default update, plain SGD, and that on one core, where its threads cannot contend."""
+    times = [timed(partial(vowpal_wabbit, *arguments, *rule, "-f", MODEL), 1) for rule in ((), ("--sgd",))]
+    with one_core():
+        return min(*times, timed(partial(vowpal_wabbit, *arguments, "--sgd", "-f", MODEL), 1))
 
 
 def against_vowpal_wabbit() -> None:
@@ -61,7 +64,7 @@ def against_vowpal_wabbit() -> None:
     theirs = _peer("-d", generated("sparse", 2 * 10**6, "vw"))
     for name, ending in (("LIBSVM", "libsvm"), ("its own text", "vw")):
         _race(f"2 M rows of 80 in 2^18, {name}", (generated("sparse", 2 * 10**6, ending),), theirs)
-    for columns, rows in ((3, 10**7), (2000, 10**5)):
+    for columns, rows in ((3, 3 * 10**6), (2000, 10**5)):
         data = partial(generated, "synthetic", rows, features=columns)
         _race(f"{rows:,} rows of {columns:,} features, CSV", (data("csv"),), _peer("-d", data("vw")))
     _race(
@@ -69,10 +72,10 @@ def against_vowpal_wabbit() -> None:
         (generated("poker", 10**6),),
         (_peer("-d", generated("poker", 10**6, "vw"), "--oaa", 10)[0], "0/1 loss only"),
     )  # type: ignore[arg-type]
-    products = generated("products", 2 * 10**6, "vw")
+    products = generated("products", 2 * 10**5, "vw")
     named = made("products-named.vw", lambda path: path.write_bytes(products.read_bytes().replace(b"| ", b"|a ")))
     _race(
-        "2 M rows, `fm` against `--lrq aa8`",
+        "200,000 rows, `fm` against `--lrq aa8`",
         (named, "--model", "fm"),
         timed(partial(vowpal_wabbit, "-d", named, "--lrq", "aa8"), 1),
     )

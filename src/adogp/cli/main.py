@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -49,6 +50,7 @@ def _run(speaks: bool) -> int:
 def main() -> NoReturn:
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or every rank starts a thread on every core
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
     collective = launched_tasks() > 1 and sys.argv[1:2] in (["train"], ["check"])
     if collective:
         os.environ.setdefault("POLARS_MAX_THREADS", "2")

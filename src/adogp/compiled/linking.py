@@ -20,12 +20,11 @@ from adogp.compiled.caching import cached
 PART: Any = object()
 """The value of a module-level name that `link` fills in."""
 
-# Kernels allocate nothing, so they do without reference counts. No flag here assumes away NaN or infinity.
+# No flag here assumes away NaN or infinity.
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz"},
     "no_cfunc_wrapper": True,
-    "_nrt": False,
 }
 _LANES_SOURCE = Path(__file__).with_name("lanes.py").read_bytes()
 
@@ -59,12 +58,17 @@ def link(kernel: Any, **parts: Any) -> Callable[..., Any]:
     return copy(kernel, outermost=True)
 
 
+def _options(function: FunctionType) -> dict[str, Any]:
+    """Our kernels allocate nothing, so they do without reference counts. A user's function may use NumPy freely."""
+    return _OPTIONS | {"_nrt": not (function.__module__ or "").startswith("adogp.")}
+
+
 def _inner(function: FunctionType) -> Any:
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_options(function))(function)
 
 
 def _entry(function: FunctionType) -> Any:
-    return cached(lambda cache: numba.njit(cache=cache, nogil=True, **_OPTIONS)(function))
+    return cached(lambda cache: numba.njit(cache=cache, nogil=True, **_options(function))(function))
 
 
 def _code_objects(code: CodeType) -> Iterator[CodeType]:

@@ -71,6 +71,8 @@ class Intake(ExitStack):
         self.originals: list[Part] = []
         self._learners, self._saved, self._scratch = learners, saved, scratch
         self._dtype = precision(request.settings)
+        # Once glibc has freed a block this large, it reuses chunks' buffers instead of faulting new pages in.
+        np.empty(31 * 2**20, np.uint8)
 
     def attempt(self, work: Callable[[], Result], agreed: Schema | None = None) -> Result:
         """Do `work` with a schema, which at first may be one that was `agreed` before."""

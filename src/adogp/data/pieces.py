@@ -144,5 +144,5 @@ class Part:
             low = high
 
 
-def rows_per_chunk(row_bytes: float, chunk_bytes: int = 2**21) -> int:
+def rows_per_chunk(row_bytes: float, chunk_bytes: int = 2**22) -> int:
     return int(min(32768, max(1, chunk_bytes / max(row_bytes, 1))))

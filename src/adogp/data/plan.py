@@ -10,7 +10,7 @@ import numpy as np
 
 from adogp.data.pieces import Span
 
-_CHUNKS_AHEAD = 16
+_CHUNKS_AHEAD = 24
 """A chunk is at most this fraction of a learner's part of what is left, so that no straggler holds up the end."""
 _REGIONS = 128
 
@@ -29,7 +29,7 @@ class Plan:
     @cached_property
     def edges(self) -> list[int]:
         share = self.rows / self.learners
-        smallest = max(1, min(256, share / 16), share / 1024)
+        smallest = max(1, min(256 if self.shuffle else 96, share / 16), share / 1024)
         edges = [0]
         while left := self.rows - edges[-1]:
             size = self.chunk_rows

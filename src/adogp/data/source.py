@@ -73,7 +73,7 @@ class Source:
         """All of a small input; else rows from all over it, or failing that from its start."""
         if not self.rereadable:
             return self._sample_pipe(sizes)
-        budget = int(max(256, portion * self.chunk_rows * (1 if self.needs_parsing else 0.25), 1024 * portion))
+        budget = int(max(256, portion * self.chunk_rows * (1 if self.needs_parsing else 0.125), 1024 * portion))
         budget = min(budget, 32 * self.chunk_rows)
         if self.seekable:
             complete = self.rows <= (8 if self.needs_parsing else 4) * budget

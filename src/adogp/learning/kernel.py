@@ -15,6 +15,7 @@ from adogp.learning.memory import (
     LOSS,
     NORM,
     OUTLIERS,
+    PRIOR,
     RECENT,
     RESTRAINT,
     STEP,
@@ -27,7 +28,6 @@ from adogp.learning.memory import (
 )
 from adogp.learning.projections import l2_shrinkage, squared_norm
 from adogp.learning.rows import Rows
-from adogp.learning.steps import FIRST_ACCUMULATOR
 
 # Functions and constants that `Recipe.link` fills in. A branch on a constant costs nothing at run time.
 model_scores = model_direction = model_loss = rule_step = project = PART
@@ -145,7 +145,7 @@ def update(
     loss, correct, stiffness, importance = outcome
     planes = 1 if ONE_PLANE else tuning.planes
     if not ADAPTIVE or np.int64(gauges[SEEN]) & 7 == 0 or gauges[STEP] == 0.0:  # an adaptive rate changes slowly
-        gauges[STEP], gauges[RESTRAINT] = rule_step(tuning, gauges)
+        gauges[STEP], gauges[RESTRAINT], gauges[PRIOR] = rule_step(tuning, gauges)
     share = importance / gauges[WEIGHT]
     step = gauges[STEP] * share
     if PROJECT_LAZILY:
@@ -153,14 +153,14 @@ def update(
             gauges[NORM] = squared_norm(state[all_weights(tuning)])
     if ADAPTIVE:
         if ONE_ACCUMULATOR:
-            step /= (state[_SHARED] + FIRST_ACCUMULATOR) ** 0.5
+            step /= (state[_SHARED] + gauges[PRIOR]) ** 0.5
         fall = 0.0  # by how much a unit step would lower the loss, to first order
         for plane in range(planes):
             reach = zeros(state)
             for k in range(0, count, LANES):
                 move = direction = model_direction(values, desk, count, plane, k)
                 if PER_FEATURE:
-                    move = over_root(direction, load(nearby, (planes + plane) * count + k) + FIRST_ACCUMULATOR)
+                    move = over_root(direction, load(nearby, (planes + plane) * count + k) + gauges[PRIOR])
                 store(desk.moves, plane * count + k, move)
                 reach += move * direction
             slope = desk.slopes[0 if ONE_OUTPUT else plane]
@@ -225,7 +225,7 @@ def penalise(step: float, count: int, state: np.ndarray, gauges: np.ndarray, tun
         for j in range(1, width):
             at = np.uint64((j * planes + plane) * DEPTH if SPARSE else plane * width + j)
             if PER_FEATURE:
-                root = (state[at + np.uint64(1 if SPARSE else planes * width)] + FIRST_ACCUMULATOR) ** 0.5
+                root = (state[at + np.uint64(1 if SPARSE else planes * width)] + gauges[PRIOR]) ** 0.5
                 state[at] *= root / (root + debt)
             else:
                 state[at] /= 1.0 + debt

@@ -72,8 +72,7 @@ class Learner:
         recipe, nothing = self.recipe, self.state[:0]
         self._learn_rows(Rows(nothing, ABSENT, 1), 0, 0, *self._memory(Rows(nothing, ABSENT, 1)))
         if recipe.learners > 1:
-            for operation in (self._emit, self._absorb):
-                operation(nothing, 0.0, nothing, recipe.first_gauges(), recipe.tuning)
+            self._transfer(False, nothing, 0.0, nothing, recipe.first_gauges(), recipe.tuning)
 
     def new_parcel(self) -> np.ndarray:
         return aligned(self.recipe.size + 8 // self.recipe.dtype.itemsize, self.recipe.dtype)
@@ -130,10 +129,10 @@ class Learner:
         self.recipe.link(kernel.add_gradients)(rows, sums, *self._memory(rows))
 
     def emit(self, parcel: np.ndarray, share: float) -> None:
-        self._emit(parcel, share, self.state, self.gauges, self.recipe.tuning)
+        self._transfer(False, parcel, share, self.state, self.gauges, self.recipe.tuning)
 
     def absorb(self, parcel: np.ndarray, share: float) -> None:
-        self._absorb(parcel, share, self.state, self.gauges, self.recipe.tuning)
+        self._transfer(True, parcel, share, self.state, self.gauges, self.recipe.tuning)
 
     def _memory(self, rows: Rows) -> tuple[Any, ...]:
         if rows.longest > self._room:
@@ -154,9 +153,5 @@ class Learner:
         return self.recipe.link(kernel.settle)
 
     @cached_property
-    def _emit(self) -> Callable[..., None]:
-        return self.recipe.link(pushsum.emit)
-
-    @cached_property
-    def _absorb(self) -> Callable[..., None]:
-        return self.recipe.link(pushsum.absorb)
+    def _transfer(self) -> Callable[..., None]:
+        return self.recipe.link(pushsum.transfer)

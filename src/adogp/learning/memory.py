@@ -19,12 +19,13 @@ DEBT = 5  # L2 penalty not yet applied
 TOUCHED = 6  # non-zeros since it was
 STEP = 7  # what the step rule last gave
 RESTRAINT = 8
-OUTLIERS = 9  # rows whose step was damped very hard
-MIXED = 10  # all the weight that it has absorbed
-LOSS = 11  # sums over this learner's rows, weighted by importance
-CORRECT = 12
-IMPORTANCE = 13
-GAUGES = 14
+PRIOR = 9
+OUTLIERS = 10  # rows whose step was damped very hard
+MIXED = 11  # all the weight that it has absorbed
+LOSS = 12  # sums over this learner's rows, weighted by importance
+CORRECT = 13
+IMPORTANCE = 14
+GAUGES = 15
 
 
 class Tuning(NamedTuple):
@@ -37,7 +38,8 @@ class Tuning(NamedTuple):
     step: float
     radius: float
     penalty: float
-    easy_loss: float
+    guessing_loss: float
+    most_ease: float
     per_entry: float
 
 

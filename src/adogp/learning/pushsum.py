@@ -47,6 +47,14 @@ def absorb(message: np.ndarray, share: float, state: np.ndarray, gauges: np.ndar
         state[j] += part * (message[j] - state[j])
 
 
+def transfer(incoming: bool, message: np.ndarray, share: float, state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:
+    """Both as one kernel, since loading a kernel is a visible part of a short run."""
+    if incoming:
+        absorb(message, share, state, gauges, tuning)
+    else:
+        emit(message, share, state, gauges, tuning)
+
+
 def collapse_message(algorithm: str, learner: int, weight: float) -> str:
     return (
         f"learner {learner}'s weight collapsed to {weight:.1e}: {algorithm} pushes after every update, and its "

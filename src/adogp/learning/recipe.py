@@ -29,7 +29,7 @@ class Shape(NamedTuple):
     classes: int
     entries: float = 1.0
     row_norm: float = 1.0
-    guessing_loss: float = 0.0
+    guessing_loss: float = 1.0
 
 
 def precision(settings: Learning) -> np.dtype:
@@ -111,7 +111,9 @@ class Recipe:
             float(self.step),
             float(self.radius),
             float(self.penalty),
-            0.5 * shape.guessing_loss,
+            shape.guessing_loss,
+            # Squared loss has no bound on its slope, so its damping is never relaxed.
+            float(1 if self.model.task == "regression" else self.learners),
             1.0 / (shape.entries * self.planes),
         )
 

@@ -1,4 +1,4 @@
-"""Step rules. Each gives the step for a learner's next update, and how strongly to damp it.
+"""Step rules. Each gives a learner's next step, how strongly to damp it, and what to add to the accumulators.
 
 docs/algorithm.md has the reasons for the adaptive rule's shape.
 """
@@ -9,34 +9,38 @@ import numpy as np
 
 from adogp.learning.memory import MIXED, RECENT, SEEN, Tuning
 
-FIRST_ACCUMULATOR = 0.03
 _MIXINGS_TO_BOLDNESS = 2000.0
 
 
-def constant_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float]:
-    return tuning.step, 1.0
+def constant_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float, float]:
+    return tuning.step, 1.0, 0.0
 
 
-def doubling_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float]:
+def doubling_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float, float]:
     """`step / √H`, for a guessed horizon `H` that doubles whenever the network's rows reach it."""
     horizon = 2.0 ** math.ceil(math.log2(tuning.learners * (gauges[SEEN] + 1.0)))
-    return tuning.step / math.sqrt(horizon), 1.0
+    return tuning.step / math.sqrt(horizon), 1.0, 0.0
 
 
-def adaptive_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float]:
+def adaptive_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float, float]:
     """The rate that AdaGrad's `1 / √A` is multiplied by.
 
-    `√m` times a single learner's rate keeps pace with it in the long run, but what a learner gains between two
-    mixings is then mostly noise. So boldness grows with the mixing done, and at once where the loss is far below
-    that of guessing, since such rows carry little noise.
+    While the loss is no better than guessing, gradients are mostly noise: the rate is lower, and a feature needs
+    a few rows before it moves at full speed.
+
+    In a network, `√m` times a single learner's rate keeps pace with it in the long run, but what a learner gains
+    between two mixings is then mostly noise too. So boldness grows with the mixing done, and at once where the
+    loss is far below that of guessing.
     """
-    learners = tuning.learners
-    ease = tuning.easy_loss / (gauges[RECENT] + 1e-9)
-    ease = 1.0 if ease < 1.0 else learners if ease > learners else ease
+    learners, relative = tuning.learners, gauges[RECENT] / tuning.guessing_loss
+    noise = (relative if relative < 1.0 else 1.0) ** 4
+    ease = 0.5 / (relative + 1e-9)
+    ease = 1.0 if ease < 1.0 else tuning.most_ease if ease > tuning.most_ease else ease
     mixings = gauges[MIXED] if gauges[MIXED] < gauges[SEEN] else gauges[SEEN]
     growth = ease * ease * (1.0 + mixings / _MIXINGS_TO_BOLDNESS)
     boldness = math.sqrt(growth if growth < learners else learners)
-    return tuning.step * (boldness if boldness > ease else ease), 1.0 / ease
+    rate = tuning.step * (1.0 - 0.55 * noise) * (boldness if boldness > ease else ease)
+    return rate, 1.0 / ease, 0.007 + 9.0 * noise * tuning.guessing_loss / tuning.outputs**2
 
 
 RULES = {"constant": constant_step, "doubling": doubling_step, "adaptive": adaptive_step}
@@ -45,6 +49,6 @@ RULES = {"constant": constant_step, "doubling": doubling_step, "adaptive": adapt
 def default_step(rule: str, learners: int, row_norm: float, rows: float) -> float:
     """The step when the user gives none. `row_norm` is the root mean square length of a row."""
     if rule == "adaptive":
-        return 1.5 / row_norm
+        return 1.65 / row_norm
     step = learners / row_norm
     return step if rule == "doubling" else step / math.sqrt(rows or 1e6)

@@ -62,14 +62,14 @@ def choose_supply(world: World, intake: Intake, ledger: Ledger, counter: Counter
 
 
 class Feed:
-    """Where a rank has cores to spare, text is parsed ahead on them."""
+    """With `threads`, chunks are read and parsed ahead: on spare cores, or while the disk keeps them waiting."""
 
     def __init__(self, supply: Supply, intake: Intake, ledger: Ledger, threads: int) -> None:
         self.supply, self.ledger, self._intake = supply, ledger, intake
         self._rows: Any = None
         self.chunk = self._at = self._size = 0
         self.seconds_reading = 0.0
-        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        self._pool = ThreadPoolExecutor(threads) if threads else None
         self._depth = threads + 1
         self._ahead: deque[tuple[int, Future[Rows | None]]] = deque()
 

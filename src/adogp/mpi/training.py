@@ -85,7 +85,7 @@ class Attempt:
         supply = choose_supply(world, intake, self.ledger, job.counter)
         world.meanwhile = supply.serve if not intake.traits.seekable else world.meanwhile
         parsing = intake.source is None or intake.source.needs_parsing
-        feed = Feed(supply, intake, self.ledger, min(4, int(world.cores)) if parsing else 1)
+        feed = Feed(supply, intake, self.ledger, max(1, min(4, int(world.cores))) if parsing else 0)
         seconds = self.seconds_before + time.monotonic() - job.started
         earlier = self.earlier[0] if self.earlier else None
         recorder = Recorder(learner, feed, settings.seed, intake.schema.labels.scale**2, seconds, earlier)

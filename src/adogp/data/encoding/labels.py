@@ -92,7 +92,7 @@ class Labels:
 
     keys: list[Key] = field(default_factory=list)
     spellings: list[str] = field(default_factory=list)
-    entropy: float = 0.0
+    guessing_loss: float = 1.0
     shift: float = 0.0
     scale: float = 1.0
 
@@ -122,7 +122,8 @@ class Labels:
         values = np.concatenate([cls().encode(table, column, missing, True) for table, column in places])
         shift = float(values.mean()) if centred and scaled else 0.0
         spread = float(np.sqrt(np.mean((values - shift) ** 2)))
-        return cls(shift=shift, scale=(spread or abs(shift) or 1.0) if scaled else 1.0)
+        scale = (spread or abs(shift) or 1.0) if scaled else 1.0
+        return cls(guessing_loss=(spread / scale) ** 2 or 1.0, shift=shift, scale=scale)
 
     def extended(self, census: Census) -> Self:
         """With new classes at the end, so that a saved model's keep their places."""

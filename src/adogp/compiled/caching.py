@@ -1,0 +1,74 @@
+"""Compile each kernel once, however many processes start together on a cold cache."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from typing import Any
+
+from numba.core import event, registry
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaError
+
+from adogp.errors import AdogpError
+from adogp.messages import log
+
+
+class _NotCached(Exception):
+    pass
+
+
+class _Refusal(event.Listener):
+    def on_start(self, compilation: Any) -> None:
+        raise _NotCached
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+def cached(jit: Callable[[bool], Any]) -> Any:
+    """`jit(cache)`'s dispatcher. After a cache miss it takes a lock and looks again, before it compiles."""
+    try:
+        dispatcher = jit(True)
+    except RuntimeError:  # numba found no folder that it may write to
+        dispatcher = jit(False)
+    load_or_compile = dispatcher.compile
+
+    def compile_once(signature: Any) -> Any:
+        with global_compiler_lock:
+            with suppress(_NotCached), event.install_listener("numba:compile", _Refusal()):
+                return load_or_compile(signature)
+            _announce()
+            with _locked(dispatcher.stats.cache_path):
+                try:
+                    return load_or_compile(signature)
+                except NumbaError as error:
+                    lines = [line for line in str(error).splitlines() if line.strip() and "nopython" not in line]
+                    places = [line.strip(" :") for line in lines if line.startswith("File ")]
+                    raise AdogpError(f"cannot compile {' '.join(places[:1])}: {lines[0].rstrip('.')}.") from error
+                except OSError:  # a full disk: the code is compiled, and only saving it failed
+                    return load_or_compile(signature)
+
+    dispatcher.compile = compile_once
+    return dispatcher
+
+
+@cache
+def _announce() -> None:
+    log.info("compiling for this kind of job; later runs start at once.")
+
+
+@contextmanager
+def _locked(folder: str | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        with suppress(OSError, TypeError):  # with no folder or no locks, everybody compiles
+            descriptor = os.open(folder, os.O_RDONLY)  # type: ignore[arg-type]
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def start_compiler() -> None:
+    """Finish numba's own start-up, which would otherwise be counted against the first kernel."""
+    registry.cpu_target.target_context.refresh()

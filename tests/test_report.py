@@ -1,0 +1,90 @@
+import csv
+import os
+import re
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+import adogp as api
+from adogp.data.generate import arrays
+from adogp.report.figures import FIGURES
+from adogp.results.history import Sketcher
+from launching import ROOT, adogp, refusal, require, run, summary_of, train
+
+NAME = "=1+1 <img src=x onerror=\"document.title='run'\"> $x^{$"
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    for name in (NAME, "plain"):
+        api.generate("synthetic", folder / f"{name}.csv", 3000)
+    for k, (name, algorithm, seed) in enumerate([(NAME, "ad-ogp", 0), (NAME, "ad-ogp", 1), ("plain", "ad-ogp", 0), ("plain", "d-ogp", 0)]):
+        api.simulate(folder / f"{name}.csv", learners=8, algorithm=algorithm, seed=seed, out=folder / f"={k}")
+    result = adogp("report", *(f"={k}" for k in range(4)), "--out", "page.html", cwd=folder)
+    assert result.returncode == 0, result.stderr
+    return folder, result.stdout
+
+
+def test_seeds_are_grouped_into_a_mean_and_a_deviation(runs):
+    folder, table = runs
+    losses = [api.load(folder / f"={k}").summary["progressive_loss"] for k in (0, 1)]
+    assert re.search(rf"ad-ogp, =1\+1.* 2 .*{np.mean(losses):.4g} ±", table) and "First to reach it: ad-ogp" in table
+
+
+def test_the_csv_has_every_run_and_no_formula(runs):
+    rows = list(csv.DictReader(open(runs[0] / "page-runs.csv", encoding="utf-8")))
+    assert [row["run"] for row in rows] == [f"'={k}" for k in range(4)]
+    assert all(float(row["log10_regret_bound"]) > 10 and 0 < float(row["spectral_gap"]) < 1 for row in rows)
+    assert {path.name for path in (runs[0] / "page-figures").iterdir()} == {f"{n}.{e}" for n in FIGURES for e in ("png", "pdf")}
+
+
+def test_in_a_browser_names_stay_text(runs, tmp_path):
+    require(browser := shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path}", *["--no-sandbox"] * (os.geteuid() == 0)]
+    page = run([browser, *flags, "--dump-dom", (runs[0] / "page.html").as_uri()], timeout=90).stdout
+    assert "<title>adogp report</title>" in page and "&lt;img src=x" in page
+    assert [source[:10] for source in re.findall(r'<img [^>]*src="?([^" ]*)', page)] == ["data:image"] * len(FIGURES)
+
+
+def test_an_mpi_run_gets_the_regret_of_its_predictions_and_a_single_learner(stream, tmp_path):
+    trained = train(stream[1], "--out", tmp_path / "run")
+    (row,) = summary_of(adogp("report", tmp_path / "run", "--json"))["runs"]
+    simulated = api.simulate(stream[1], learners=1).summary
+    assert "regret" not in row and row["prediction_regret"] == pytest.approx(simulated["regret"], abs=0.1)
+    assert row["single_learner_loss"] == pytest.approx(trained["progressive_loss"])
+
+
+def test_a_sketch_keeps_distances():
+    differences = np.random.default_rng(0).normal(size=(300, 3, 1001)) + 1
+    estimates = [np.sum(Sketcher(3003, seed)(model) ** 2) for seed, model in enumerate(differences)]
+    assert np.mean(estimates) == pytest.approx(np.sum(differences**2) / 300, rel=0.05)
+
+
+def test_a_run_in_memory_can_be_plotted_saved_and_loaded(tmp_path):
+    features, labels = arrays("synthetic", 500)
+    result = api.simulate(features, labels == 1, learners=3)
+    assert [line.get_label() for line in result.plot().axes[0].lines] == ["ad-ogp", "single learner"]
+    result.save(tmp_path / "run")
+    loaded = api.load(tmp_path / "run")
+    assert loaded.metrics.equals(result.metrics) and loaded.summary == result.summary and len(loaded.graph) == 3
+    assert (loaded.model.predict(features) == (result.model.predict_proba(features)[:, 1] > 0.5)).all()
+    with h5py.File(tmp_path / "run" / "model.h5", "r+") as file:
+        file.attrs["format_version"] = 99
+    assert "later adogp" in refusal(adogp("report", tmp_path / "run"))
+    assert "is not a run" in refusal(adogp("report", tmp_path))
+
+
+def test_files_in_format_1_still_open(tmp_path):
+    """tests/formats/1 was written from data/sample.csv, and must never be written again."""
+    stored, sample = ROOT / "tests" / "formats" / "1", ROOT / "data" / "sample.csv"
+    finished = api.load(stored / "run")
+    assert finished.metrics["rows"].max() == max(finished.summary["examples_per_learner"])
+    for data in (sample, stored / "prepared.h5"):
+        assert finished.model.evaluate(data)["test_loss"] == pytest.approx(finished.summary["test_loss"], rel=1e-6)
+    shutil.copytree(stored / "stopped", tmp_path / "stopped")
+    resumed = train(sample, "--out", tmp_path / "stopped", "--resume", "--test", sample)
+    assert resumed["examples"] == 300 and resumed["test_loss"] == pytest.approx(finished.summary["test_loss"], rel=1e-5)

@@ -1,0 +1,122 @@
+"""The scripts in jobs/, under a private one-node SLURM."""
+
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+import adogp as api
+from adogp.data.readahead import cores
+from launching import ADOGP, ROOT, has_checkpoint, require, run, started, wait_until
+
+pytestmark = pytest.mark.cluster
+JOBS = ROOT / "jobs"
+CONFIGURATION = """
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmdPort={ports[1]}
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+SlurmUser=root
+AuthInfo=socket={root}/munge.socket,cred_expire=5
+ProctrackType=proctrack/linuxproc
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+StateSaveLocation={root}/state
+SlurmdSpoolDir={root}/spool
+SlurmctldPidFile={root}/slurmctld.pid
+SlurmdPidFile={root}/slurmd.pid
+SlurmctldLogFile={root}/slurmctld.log
+SlurmdLogFile={root}/slurmd.log
+NodeName={host} NodeAddr=127.0.0.1 CPUs={cpus}
+PartitionName=main Nodes={host} Default=YES State=UP
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    """A function that runs a command against the cluster."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin"])
+    daemons = [shutil.which(name, path=path) for name in ("munged", "slurmctld", "slurmd")]
+    require(all(daemons) and os.geteuid() == 0, "root, SLURM and munge")
+    with ExitStack() as stack:
+        root = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        host, ports = socket.gethostname().split(".")[0], (free_port(), free_port())
+        (root / "slurm.conf").write_text(CONFIGURATION.format(host=host, ports=ports, root=root, cpus=max(2, cores())))
+        (root / "key").write_bytes(os.urandom(128))
+        environment = {"SLURM_CONF": str(root / "slurm.conf"), "PATH": path}
+        files = [f"--{name}={root}/munge.{name}" for name in ("socket", "pid-file", "log-file", "seed-file")]
+        quiet = {"env": environment, "stdout": -3, "stderr": -3}
+        stack.enter_context(started([daemons[0], "--foreground", "--force", f"--key-file={root}/key", *files], **quiet))
+        wait_until((root / "munge.socket").exists, 20)
+        for daemon in daemons[1:]:
+            stack.enter_context(started([daemon, "-D"], **quiet))
+
+        def command(*words, env=None, **options):
+            return run(words, env=environment | (env or {}), **{"cwd": root} | options)
+
+        wait_until(lambda: "idle" in command("sinfo").stdout, 60, 0.2)
+        yield command
+
+
+def log_of(folder):
+    return "".join(path.read_text() for path in folder.glob("slurm-*.out"))
+
+
+def test_the_warning_signal_leads_to_a_checkpoint_a_requeue_and_a_finished_run(slurm, stream, tmp_path, long):
+    out, passes = tmp_path / "run", 12 if long else 1
+    options = stream[0], "--block", 256, "--block-delay", 0.01, "--checkpoint-every", 0.5, "--passes", passes
+    # The long trial waits for SLURM's own warning, 30 s before a limit of one minute.
+    limits = ("--time=1", "--signal=USR1@30") if long else ()
+    job = slurm("sbatch", "--parsable", *limits, JOBS / "train.sbatch", out, *options, cwd=tmp_path).stdout.strip()
+    if not long:
+        wait_until(lambda: has_checkpoint(out))
+        slurm("scancel", "--signal=USR1", job)
+
+    def ended():
+        state = slurm("scontrol", "show", "job", job).stdout
+        if "PENDING" in state:
+            slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
+        return any(word in state for word in ("=COMPLETED", "=FAILED", "=TIMEOUT")) and state
+
+    state = wait_until(ended, 600, 0.5)
+    assert "=COMPLETED" in state and "Restarts=0" not in state and "stopped early" in log_of(tmp_path), log_of(tmp_path)
+    summary = api.load(out).summary
+    assert summary["finished"] and summary["examples"] == 200_000 * passes and summary["learners"] == 2
+
+
+def test_a_sweep_and_its_report(slurm, stream, tmp_path):
+    sweep = {"ALGORITHMS": "ad-ogp d-ogp", "TOPOLOGIES": "ring", "SEEDS": "0 1"}
+    assert slurm(JOBS / "sweep.sh", tmp_path / "sweep", stream[1], env=sweep, cwd=tmp_path).returncode == 0
+    wait_until(lambda: not slurm("squeue", "--noheader").stdout, 240, 0.5)
+    assert (tmp_path / "sweep/report.html").exists(), log_of(tmp_path)
+    assert [len(group.entries) for group in api.compare(sorted(tmp_path.glob("sweep/run-*")), hindsight=False).groups] == [2, 2]
+
+
+def test_strong_and_weak_scaling(slurm, stream, tmp_path):
+    assert slurm("sbatch", "--wait", JOBS / "scaling.sbatch", tmp_path, stream[1], cwd=tmp_path).returncode == 0, log_of(tmp_path)
+    summaries = [api.load(path).summary for path in sorted(tmp_path.glob("*-0000?"))]
+    assert [(s["learners"], s["examples"]) for s in summaries] == [(1, 20_000), (2, 20_000), (1, 20_000), (2, 40_000)]
+    assert (tmp_path / "weak.html").exists()
+
+
+@pytest.mark.parametrize("interface", ["none", "pmi2", "pmix"])
+def test_only_the_right_interface_is_accepted_and_the_refusal_names_it(slurm, interface):
+    right = slurm(*ADOGP, "check", "--srun-mpi").stdout.strip()
+    result = slurm("srun", "--ntasks=2", f"--mpi={interface}", *ADOGP, "check")
+    if interface == right:
+        assert result.returncode == 0 and "matches the library" in result.stdout, result.stderr
+    else:
+        assert result.returncode != 0 and result.stderr.count(f"Use `srun --mpi={right}`") == 1, result.stderr
