@@ -23,7 +23,10 @@ def rows_of(text):
 def animals(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("animals"), np.random.default_rng(0)
     kinds = random.integers(3, size=900)
-    lines = [f"{k + random.normal() / 9:.3f},{random.choice(['a', 'b'])},{('Cat', '=dog()', 'Émeu, big')[k]!r}" for k in kinds]
+    lines = [
+        f"{k + random.normal() / 9:.3f},{random.choice(['a', 'b'])},{('Cat', '=dog()', 'Émeu, big')[k]!r}"
+        for k in kinds
+    ]
     (folder / "train.csv").write_text("size,pen,kind\n" + "\n".join(lines).replace("'", '"'))
     train(folder / "train.csv", "--label", "kind", "--passes", 3, "--out", folder / "run")
     return folder
@@ -40,24 +43,37 @@ def test_predictions_come_in_order_by_column_name_in_the_users_spelling(animals)
 
 def test_predict_refuses_without_touching_its_output(animals):
     (animals / "kept.csv").write_text("old")
-    for text, cause in (("pen,x\na,1\n", 'lacks 1 of the model\'s columns: "size"'), ("size,pen\n1,a\n1,a\ninf,b\n", "line 4")):
+    for text, cause in (
+        ("pen,x\na,1\n", 'lacks 1 of the model\'s columns: "size"'),
+        ("size,pen\n1,a\n1,a\ninf,b\n", "line 4"),
+    ):
         (animals / "bad.csv").write_text(text)
         assert cause in refusal(adogp("predict", animals / "run", animals / "bad.csv", "--out", animals / "kept.csv"))
     assert (animals / "kept.csv").read_text() == "old"
-    assert "also the input" in refusal(adogp("predict", animals / "run", animals / "bad.csv", "--out", animals / "bad.csv"))
+    assert "also the input" in refusal(
+        adogp("predict", animals / "run", animals / "bad.csv", "--out", animals / "bad.csv")
+    )
 
 
 def test_a_class_that_only_the_test_has_counts_as_wrong(animals):
     (animals / "test.csv").write_text("size,pen,kind\n0,a,cat.\n0,b,CAT\n0,a,yak\n0,a,\n")
     result = adogp("predict", animals / "run", animals / "test.csv", "--json")
-    assert summary_of(result)["test_accuracy"] == pytest.approx(2 / 3) and 'line 4, column "kind": the class "yak"' in result.stderr
+    assert (
+        summary_of(result)["test_accuracy"] == pytest.approx(2 / 3)
+        and 'line 4, column "kind": the class "yak"' in result.stderr
+    )
 
 
 def test_predict_agrees_with_train_and_needs_no_mpi(stream, tmp_path):
     trained = train(stream[0], "--test", stream[1], "--out", tmp_path / "run")
     no_mpi = {"MPI4PY_LIBMPI": str(tmp_path / "absent.so")}
-    scored = summary_of(adogp("predict", tmp_path / "run", stream[1], "--out", tmp_path / "p.csv", "--json", env=no_mpi))
-    chances, labels = np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1), np.loadtxt(stream[1], delimiter=",", skiprows=1)[:, -1]
+    scored = summary_of(
+        adogp("predict", tmp_path / "run", stream[1], "--out", tmp_path / "p.csv", "--json", env=no_mpi)
+    )
+    chances, labels = (
+        np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1),
+        np.loadtxt(stream[1], delimiter=",", skiprows=1)[:, -1],
+    )
     loss = -np.log(chances[np.arange(20_000), 1 + labels.astype(int)]).mean()
     assert scored["test_loss"] == pytest.approx(trained["test_loss"]) == pytest.approx(loss)
     assert scored["test_accuracy"] == np.mean(chances[:, 0] == labels)
@@ -82,9 +98,13 @@ def test_init_goes_on_as_if_the_files_were_one_and_makes_room(tmp_path):
     more = train(tmp_path / "a.libsvm", "--init", tmp_path / "once", "--out", tmp_path / "more")
     assert once["progressive_loss"] + more["progressive_loss"] == pytest.approx(2 * twice["progressive_loss"])
     (tmp_path / "b.libsvm").write_text("1 9000:1\n0 9001:1\n" * 200)
-    grown = train(tmp_path / "b.libsvm", "--init", tmp_path / "more", "--test", tmp_path / "b.libsvm", "--out", tmp_path / "grown")
+    grown = train(
+        tmp_path / "b.libsvm", "--init", tmp_path / "more", "--test", tmp_path / "b.libsvm", "--out", tmp_path / "grown"
+    )
     assert grown["test_accuracy"] == 1
-    assert "not fm" in refusal(adogp("train", tmp_path / "b.libsvm", "--init", tmp_path / "more", "--model", "fm", cwd=tmp_path))
+    assert "not fm" in refusal(
+        adogp("train", tmp_path / "b.libsvm", "--init", tmp_path / "more", "--model", "fm", cwd=tmp_path)
+    )
 
 
 def test_a_learner_whose_pipe_is_silent_keeps_gossiping(stream, tmp_path):
@@ -129,8 +149,13 @@ def test_fast_ranks_take_more_rows(stream, tmp_path):
 
 @pytest.mark.parametrize("ranks, mean, worst", [(1, 0.80, 1.02), (8, 0.90, 1.05)])
 def test_defaults_beat_vowpal_wabbits_on_the_public_sets(shared, tmp_path, ranks, mean, worst):
-    runs = [train(shared / path, "--label", label, "-n", ranks, "--out", tmp_path, "--overwrite") for path, label, _ in SETS.values()]
-    ratios = [summary["progressive_loss"] / reference for summary, (*_, reference) in zip(runs, SETS.values(), strict=True)]
+    runs = [
+        train(shared / path, "--label", label, "-n", ranks, "--out", tmp_path, "--overwrite")
+        for path, label, _ in SETS.values()
+    ]
+    ratios = [
+        summary["progressive_loss"] / reference for summary, (*_, reference) in zip(runs, SETS.values(), strict=True)
+    ]
     assert np.exp(np.log(ratios).mean()) <= mean and max(ratios) <= worst
     assert all(min(summary["examples_per_learner"]) >= summary["examples"] / ranks / 4 for summary in runs)
 
@@ -138,8 +163,23 @@ def test_defaults_beat_vowpal_wabbits_on_the_public_sets(shared, tmp_path, ranks
 def test_a_users_loss_projection_and_delays_run_in_both_places(stream, tmp_path):
     own = ROOT / "docs" / "own.py"
     options = "--model", f"{own}:hinge", "--projection", f"{own}:non_negative", "--radius", 0.2
-    train(stream[1], "-n", 2, "--out", tmp_path / "a", *options, "--block", 500, "--block-delay", 1e-4, "--jitter", f"{own}:bursts")
-    simulated = summary_of(adogp("simulate", stream[1], "--out", tmp_path / "b", *options, "--delays", f"{own}:bursts", "--json"))
+    train(
+        stream[1],
+        "-n",
+        2,
+        "--out",
+        tmp_path / "a",
+        *options,
+        "--block",
+        500,
+        "--block-delay",
+        1e-4,
+        "--jitter",
+        f"{own}:bursts",
+    )
+    simulated = summary_of(
+        adogp("simulate", stream[1], "--out", tmp_path / "b", *options, "--delays", f"{own}:bursts", "--json")
+    )
     assert simulated["model"] == "hinge" and simulated["regret"] > 0
     for name in "ab":
         weights = api.load(tmp_path / name).model.weights
@@ -151,7 +191,9 @@ def test_an_edit_to_a_users_helper_is_compiled_anew(stream, tmp_path):
     for size in (1.0, 2.0):
         source = f"import adogp\ndef size(): return {size}\n@adogp.loss('binary')\ndef flat(score, label): return size(), 0.0\n"
         (tmp_path / "flat.py").write_text(source)
-        losses.append(train(stream[1], "--model", f"{tmp_path}/flat.py:flat", "--out", tmp_path / str(size))["progressive_loss"])
+        losses.append(
+            train(stream[1], "--model", f"{tmp_path}/flat.py:flat", "--out", tmp_path / str(size))["progressive_loss"]
+        )
     assert losses == [1.0, 2.0]
     (tmp_path / "flat.py").write_text(source.replace("size(),", "undefined,"))
     assert "undefined" in refusal(adogp("train", stream[1], "--model", f"{tmp_path}/flat.py:flat", cwd=tmp_path))
@@ -166,4 +208,8 @@ def test_the_analysis_scripts_run(animals, tmp_path):
     table = run([sys.executable, ROOT / "analysis/aggregate.py", animals / "run", "--out", tmp_path / "plot.png"])
     assert "2,700" in table.stdout and (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     paper = run([sys.executable, ROOT / "analysis/paper.py", "--rows", 2000, "--figures", 3, "--out", tmp_path])
-    assert "synthetic Gaussian rows" in paper.stdout and "HIGGS" not in paper.stdout and (tmp_path / "figure-3.pdf").exists()
+    assert (
+        "synthetic Gaussian rows" in paper.stdout
+        and "HIGGS" not in paper.stdout
+        and (tmp_path / "figure-3.pdf").exists()
+    )

@@ -11,7 +11,20 @@ import numpy as np
 import pytest
 
 import adogp as api
-from launching import ADOGP, adogp, has_checkpoint, outcome, rank_pids, refusal, require, run, started, summary_of, train, wait_until
+from launching import (
+    ADOGP,
+    adogp,
+    has_checkpoint,
+    outcome,
+    rank_pids,
+    refusal,
+    require,
+    run,
+    started,
+    summary_of,
+    train,
+    wait_until,
+)
 
 COUNTING = "import adogp\n@adogp.loss('regression')\ndef counting(score, label): return 1.0, -1.0\n"
 
@@ -57,7 +70,9 @@ def test_on_one_rank_a_resumed_run_has_the_same_bits(stream, tmp_path, long, opt
     unbroken, draw = train(stream[0], *options, "--out", tmp_path / "unbroken"), random.Random(2)
     for trial in range(10 if long else 1):
         killed([stream[0], *options, "--block-delay", 0.015], out := tmp_path / str(trial), 1, draw)
-        assert train(stream[0], "--out", out, "--resume")["progressive_loss"] == pytest.approx(unbroken["progressive_loss"], rel=1e-12)
+        assert train(stream[0], "--out", out, "--resume")["progressive_loss"] == pytest.approx(
+            unbroken["progressive_loss"], rel=1e-12
+        )
         assert api.load(out).model.weights.tobytes() == api.load(tmp_path / "unbroken").model.weights.tobytes()
 
 
@@ -87,7 +102,9 @@ def test_the_others_go_on_while_a_rank_is_stopped(stream, tmp_path, long, victim
 
 def test_the_papers_rule_stops_with_the_cause_beside_a_frozen_rank(stream, tmp_path):
     eager = "--algorithm", "ad-ogp-eager", "--block", 10, "--freeze", "1:0:60"
-    assert "weight collapsed" in refusal(adogp("train", stream[0], "-n", 2, "--out", tmp_path / "run", *eager, timeout=40))
+    assert "weight collapsed" in refusal(
+        adogp("train", stream[0], "-n", 2, "--out", tmp_path / "run", *eager, timeout=40)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +128,10 @@ def test_a_damaged_checkpoint_is_refused_and_left_alone(stream, stopped, tmp_pat
     damaged[len(damaged) // 2] ^= 1
     path.write_bytes(damaged)
     before = contents(out)
-    assert "is damaged" in refusal(adogp("train", stream[0], "-n", 2, "--out", out, "--resume")) and contents(out) == before
+    assert (
+        "is damaged" in refusal(adogp("train", stream[0], "-n", 2, "--out", out, "--resume"))
+        and contents(out) == before
+    )
 
 
 def test_other_data_or_settings_are_refused_by_name(stream, stopped, tmp_path):
@@ -140,7 +160,9 @@ def with_mounts(script):
     return run(["unshare", "-m", "sh", "-c", script])
 
 
-@pytest.mark.parametrize("fault, cause", [("cat /dev/zero >{0}/filler", "No space left"), ("mount -o remount,ro {0}", "Read-only")])
+@pytest.mark.parametrize(
+    "fault, cause", [("cat /dev/zero >{0}/filler", "No space left"), ("mount -o remount,ro {0}", "Read-only")]
+)
 def test_a_full_or_unwritable_disk_spares_the_last_checkpoint(stream, stopped, tmp_path, fault, cause):
     (disk := tmp_path / "disk").mkdir()
     result = with_mounts(
@@ -173,7 +195,9 @@ def test_a_wide_model_on_four_ranks(tmp_path):
     data = tmp_path / "train.libsvm", "--test", tmp_path / "test.libsvm"
     one, four = (train(*data, "-n", ranks, "--out", tmp_path / str(ranks)) for ranks in (1, 4))
     assert four["examples"] == 200_000 and four["weight_sum"] == pytest.approx(4, abs=1e-9)
-    assert four["test_loss"] < min(0.69, 1.02 * one["test_loss"]) and (tmp_path / "4/rank-0000.h5").stat().st_size < 10**5
+    assert (
+        four["test_loss"] < min(0.69, 1.02 * one["test_loss"]) and (tmp_path / "4/rank-0000.h5").stat().st_size < 10**5
+    )
 
 
 def test_many_more_ranks_than_cores(stream, tmp_path, long):

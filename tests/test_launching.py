@@ -53,7 +53,9 @@ def test_a_bad_row_ends_every_rank_with_one_message(stream, tmp_path, algorithm)
 
 
 def test_a_bad_option_is_reported_once(stream):
-    assert "--step must be above 0" in refusal(adogp("train", stream[1], "--step", 0, "--out", stream[1].parent / "x", ranks=3))
+    assert "--step must be above 0" in refusal(
+        adogp("train", stream[1], "--step", 0, "--out", stream[1].parent / "x", ranks=3)
+    )
     assert adogp("train", stream[1], "--stepp", 1, ranks=3).stderr.count("No such option") == 1
 
 

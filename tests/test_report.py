@@ -21,7 +21,9 @@ def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     for name in (NAME, "plain"):
         api.generate("synthetic", folder / f"{name}.csv", 3000)
-    for k, (name, algorithm, seed) in enumerate([(NAME, "ad-ogp", 0), (NAME, "ad-ogp", 1), ("plain", "ad-ogp", 0), ("plain", "d-ogp", 0)]):
+    for k, (name, algorithm, seed) in enumerate(
+        [(NAME, "ad-ogp", 0), (NAME, "ad-ogp", 1), ("plain", "ad-ogp", 0), ("plain", "d-ogp", 0)]
+    ):
         api.simulate(folder / f"{name}.csv", learners=8, algorithm=algorithm, seed=seed, out=folder / f"={k}")
     result = adogp("report", *(f"={k}" for k in range(4)), "--out", "page.html", cwd=folder)
     assert result.returncode == 0, result.stderr
@@ -38,13 +40,20 @@ def test_the_csv_has_every_run_and_no_formula(runs):
     rows = list(csv.DictReader(open(runs[0] / "page-runs.csv", encoding="utf-8")))
     assert [row["run"] for row in rows] == [f"'={k}" for k in range(4)]
     assert all(float(row["log10_regret_bound"]) > 10 and 0 < float(row["spectral_gap"]) < 1 for row in rows)
-    assert {path.name for path in (runs[0] / "page-figures").iterdir()} == {f"{n}.{e}" for n in FIGURES for e in ("png", "pdf")}
+    assert {path.name for path in (runs[0] / "page-figures").iterdir()} == {
+        f"{n}.{e}" for n in FIGURES for e in ("png", "pdf")
+    }
 
 
 def test_in_a_browser_names_stay_text(runs, tmp_path):
     require(browser := shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path}", *["--no-sandbox"] * (os.geteuid() == 0)]
+    flags += [
+        "--disable-component-update",
+        "--disable-sync",
+        f"--user-data-dir={tmp_path}",
+        *["--no-sandbox"] * (os.geteuid() == 0),
+    ]
     page = run([browser, *flags, "--dump-dom", (runs[0] / "page.html").as_uri()], timeout=90).stdout
     assert "<title>adogp report</title>" in page and "&lt;img src=x" in page
     assert [source[:10] for source in re.findall(r'<img [^>]*src="?([^" ]*)', page)] == ["data:image"] * len(FIGURES)

@@ -87,12 +87,12 @@ def test_the_warning_signal_leads_to_a_checkpoint_a_requeue_and_a_finished_run(s
 
     def ended():
         state = slurm("scontrol", "show", "job", job).stdout
-        if "PENDING" in state:
-            slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
         return any(word in state for word in ("=COMPLETED", "=FAILED", "=TIMEOUT")) and state
 
     state = wait_until(ended, 600, 0.5)
-    assert "=COMPLETED" in state and "Restarts=0" not in state and "stopped early" in log_of(tmp_path), log_of(tmp_path)
+    assert "=COMPLETED" in state and "Restarts=0" not in state and "stopped early" in log_of(tmp_path), state + log_of(
+        tmp_path
+    )
     summary = api.load(out).summary
     assert summary["finished"] and summary["examples"] == 200_000 * passes and summary["learners"] == 2
 
@@ -102,11 +102,15 @@ def test_a_sweep_and_its_report(slurm, stream, tmp_path):
     assert slurm(JOBS / "sweep.sh", tmp_path / "sweep", stream[1], env=sweep, cwd=tmp_path).returncode == 0
     wait_until(lambda: not slurm("squeue", "--noheader").stdout, 240, 0.5)
     assert (tmp_path / "sweep/report.html").exists(), log_of(tmp_path)
-    assert [len(group.entries) for group in api.compare(sorted(tmp_path.glob("sweep/run-*")), hindsight=False).groups] == [2, 2]
+    assert [
+        len(group.entries) for group in api.compare(sorted(tmp_path.glob("sweep/run-*")), hindsight=False).groups
+    ] == [2, 2]
 
 
 def test_strong_and_weak_scaling(slurm, stream, tmp_path):
-    assert slurm("sbatch", "--wait", JOBS / "scaling.sbatch", tmp_path, stream[1], cwd=tmp_path).returncode == 0, log_of(tmp_path)
+    assert slurm("sbatch", "--wait", JOBS / "scaling.sbatch", tmp_path, stream[1], cwd=tmp_path).returncode == 0, (
+        log_of(tmp_path)
+    )
     summaries = [api.load(path).summary for path in sorted(tmp_path.glob("*-0000?"))]
     assert [(s["learners"], s["examples"]) for s in summaries] == [(1, 20_000), (2, 20_000), (1, 20_000), (2, 40_000)]
     assert (tmp_path / "weak.html").exists()

@@ -42,7 +42,9 @@ def hosts(folder, delay_ms=0):
             switch = [*inside, "vde_switch", "--hub", "--tap", "link0", "--sock", folder / "switch"]
             stack.enter_context(started(switch, stdin=-1))
             wait_until((folder / "switch" / "ctl").exists, 10)
-            stack.enter_context(started([*inside, "wirefilter", "-v", f"{folder}/switch:tap://far", "-d", delay_ms], stdin=-1))
+            stack.enter_context(
+                started([*inside, "wirefilter", "-v", f"{folder}/switch:tap://far", "-d", delay_ms], stdin=-1)
+            )
             wait_until(lambda: "far" in ip("-n", names[0], "link"), 10)
             ip("-n", names[0], "link", "set", "far", "netns", names[1], "name", "link0")
         else:
@@ -66,7 +68,9 @@ def hosts(folder, delay_ms=0):
 
         def train_across(*arguments):
             before = received()
-            result = run([*inside, *launcher, *ADOGP, "train", *arguments, "--json"], env=environment | {"UCX_TLS": "tcp,self"})
+            result = run(
+                [*inside, *launcher, *ADOGP, "train", *arguments, "--json"], env=environment | {"UCX_TLS": "tcp,self"}
+            )
             return summary_of(result), received() - before
 
         yield train_across
@@ -94,7 +98,9 @@ def test_two_hosts_learn_what_one_does_whatever_is_slow(stream, tmp_path, long):
     for summary in (plain, straggling, delayed):
         assert summary["examples"] == one["examples"] and summary["weight_sum"] == pytest.approx(4, abs=1e-9)
         assert summary["test_loss"] == pytest.approx(one["test_loss"], rel=0.005)
-    kept = {name: (speeds(tmp_path / name) / speeds(tmp_path / "plain"))[1:].min() for name in ("straggling", "delayed")}
+    kept = {
+        name: (speeds(tmp_path / name) / speeds(tmp_path / "plain"))[1:].min() for name in ("straggling", "delayed")
+    }
     print("least share of their speed that the others kept:", kept)
     # Sleeps set the pace here, so this shows who waits for whom, not how fast the machine is.
     assert min(kept.values()) >= 0.8

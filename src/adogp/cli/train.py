@@ -1,5 +1,6 @@
 import signal
 import sys
+import time
 from typing import Any
 
 import click
@@ -37,6 +38,9 @@ def train(
         from adogp.api import training
 
         run = training.train(list(data), out=out or new_run_folder(), **given(options))
-    if launched_rank() == 0:
-        summary.show(run.summary, as_json, run.path)
+    if launched_rank() != 0:
+        return 0
+    summary.show(run.summary, as_json, run.path)
+    if not run.summary["finished"] and run.summary["learners"] > 1:
+        time.sleep(0.5)  # a launcher kills ranks that outlive a non-zero status, and would report that instead
     return 0 if run.summary["finished"] else STOPPED_EARLY

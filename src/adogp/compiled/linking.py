@@ -43,6 +43,8 @@ def link(kernel: Any, **parts: Any) -> Callable[..., Any]:
         if value not in copies:
             copies[value] = None  # an attribute may share its name with the function that reads it
             scope = dict(value.__globals__)
+            if not scope.get("__name__", "").startswith("adogp."):
+                scope["__name__"] = "adogp"  # loading from the cache imports this, and a user's file has no such name
             for code in _code_objects(value.__code__):
                 constants = [c for c in code.co_consts if not isinstance(c, CodeType)]
                 digest.update(code.co_code + repr((constants, code.co_names, value.__defaults__)).encode())

@@ -12,7 +12,6 @@ from adogp.evaluation.best import best_fixed_model, holding_ball, row_losses
 from adogp.evaluation.single import single_learner
 from adogp.evaluation.theory import Delays
 from adogp.learning.learner import knowledge_in, starting_point
-from adogp.learning.memory import SEEN
 from adogp.learning.recipe import Recipe
 from adogp.network.graphs import build_graph
 from adogp.results.history import summarise
@@ -50,7 +49,7 @@ class Experiment:
         """`started` is when the input was opened, on `time.monotonic`'s clock."""
         recipe, request, engine = self.recipe, self.intake.request, self.engine(self.recipe)
         seen = observe(engine, self.graph, self.settings.seed, self.loss_scale)
-        knowledge = knowledge_in(engine.mean_state(), recipe, float(engine.net.gauges[:, SEEN].sum()))
+        knowledge = knowledge_in(engine.mean_state(), recipe, engine.net.gauges.sum(axis=0))
         model = TrainedModel(self.intake.schema, recipe.model, knowledge, request.reading)
         finals, clock = engine.metrics(self.loss_scale), engine.clock
         delays = Delays(*(int(clock[name]) for name in ("processing_sum", "longest_message", "longest_gap", "updates")))

@@ -11,7 +11,7 @@ import numpy as np
 from adogp.compiled.linking import link
 from adogp.errors import AdogpError
 from adogp.learning import kernel, pushsum
-from adogp.learning.memory import LOSS, SCALE, SEEN, WEIGHT
+from adogp.learning.memory import LOSS, RECENT, SCALE, SEEN, WEIGHT
 from adogp.learning.recipe import Recipe
 from adogp.learning.rows import ABSENT, Rows, aligned
 
@@ -24,15 +24,21 @@ class Knowledge(NamedTuple):
     weights: np.ndarray
     accumulators: np.ndarray = np.empty(0)
     rows: float = 0.0
+    recent_loss: float | None = None
 
 
-def knowledge_in(state: np.ndarray, recipe: Recipe, rows: float) -> Knowledge:
-    """What a settled state, usually the network's mean, has learned."""
+def knowledge_in(state: np.ndarray, recipe: Recipe, gauges: np.ndarray) -> Knowledge:
+    """What a settled state, usually the network's mean, has learned. `gauges` are summed over the learners."""
     layers = recipe.layers(state)
     if not np.isfinite(layers[0]).all():
         raise AdogpError(DIVERGED)
     accumulators = layers[1] if recipe.depth == 2 else state[-1:]
-    return Knowledge(layers[0].astype(recipe.dtype), (accumulators * recipe.learners).astype(recipe.dtype), rows)
+    return Knowledge(
+        layers[0].astype(recipe.dtype),
+        (accumulators * recipe.learners).astype(recipe.dtype),
+        float(gauges[SEEN]),
+        float(gauges[RECENT]) / recipe.learners,
+    )
 
 
 def starting_point(recipe: Recipe, seed: int, saved: Knowledge | None = None) -> Knowledge:
@@ -62,6 +68,8 @@ class Learner:
             place = layers[1][tuple(map(slice, start.accumulators.shape))] if recipe.depth == 2 else self.state[-1:]
             place[:] = start.accumulators / recipe.learners
         self.gauges[SEEN] = start.rows / recipe.learners
+        if start.recent_loss is not None:
+            self.gauges[RECENT] = start.recent_loss
         if recipe.projection is not None and start.weights.any():
             flat = layers[0].T.flatten() if recipe.shape.sparse else layers[0].flatten()
             link(recipe.projection.function)(flat, recipe.radius)

@@ -47,7 +47,9 @@ def absorb(message: np.ndarray, share: float, state: np.ndarray, gauges: np.ndar
         state[j] += part * (message[j] - state[j])
 
 
-def transfer(incoming: bool, message: np.ndarray, share: float, state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:
+def transfer(
+    incoming: bool, message: np.ndarray, share: float, state: np.ndarray, gauges: np.ndarray, tuning: Tuning
+) -> None:
     """Both as one kernel, since loading a kernel is a visible part of a short run."""
     if incoming:
         absorb(message, share, state, gauges, tuning)

@@ -34,13 +34,13 @@ def adaptive_step(tuning: Tuning, gauges: np.ndarray) -> tuple[float, float, flo
     """
     learners, relative = tuning.learners, gauges[RECENT] / tuning.guessing_loss
     noise = (relative if relative < 1.0 else 1.0) ** 4
-    ease = 0.5 / (relative + 1e-9)
+    ease = 0.6 / (relative + 1e-9)
     ease = 1.0 if ease < 1.0 else tuning.most_ease if ease > tuning.most_ease else ease
     mixings = gauges[MIXED] if gauges[MIXED] < gauges[SEEN] else gauges[SEEN]
     growth = ease * ease * (1.0 + mixings / _MIXINGS_TO_BOLDNESS)
     boldness = math.sqrt(growth if growth < learners else learners)
     rate = tuning.step * (1.0 - 0.55 * noise) * (boldness if boldness > ease else ease)
-    return rate, 1.0 / ease, 0.007 + 9.0 * noise * tuning.guessing_loss / tuning.outputs**2
+    return rate, 1.0 / ease, 0.007 + 9.0 * noise * tuning.guessing_loss / (learners * tuning.outputs**2)
 
 
 RULES = {"constant": constant_step, "doubling": doubling_step, "adaptive": adaptive_step}

@@ -11,7 +11,7 @@ from adogp.data.intake import Intake
 from adogp.errors import AdogpError
 from adogp.learning.blocks import BlockSchedule
 from adogp.learning.learner import Knowledge, Learner, knowledge_in, starting_point
-from adogp.learning.memory import SEEN
+from adogp.learning.memory import WEIGHT
 from adogp.learning.recipe import Recipe
 from adogp.messages import Progress, log
 from adogp.mpi import checkpoint
@@ -140,16 +140,17 @@ class Attempt:
     def _gather(self, stopped_by: str | None) -> tuple[dict[str, Any], TrainedModel, list[History]]:
         """The network's model, `Σx / Σy`, and the summary so far."""
         world, learner, recipe = self.world, self.learner, self.recipe
-        state, rows = learner.settled_state(), learner.gauges[SEEN]
+        state, gauges = learner.settled_state(), learner.gauges.copy()
         if world.size > 1:
-            sums = np.append(state * np.float64(learner.weight), [learner.weight, rows])
+            sums = np.append(state * np.float64(learner.weight), gauges)
             world.add_up(sums)
-            state, rows = sums[:-2] / sums[-2], sums[-1]
+            gauges = sums[state.size :]
+            state = sums[: state.size] / gauges[WEIGHT]
         histories = [self.loop.recorder.history(world.rank, self.job.graph.targets[world.rank]), *self.earlier[1:]]
         knowledge = []
 
         def finals() -> list[tuple[int, Any, float]]:
-            knowledge.append(knowledge_in(state, recipe, float(rows)))
+            knowledge.append(knowledge_in(state, recipe, gauges))
             return [(history.rank, history.metrics[-1].item(), self.loop.recorder.seconds) for history in histories]
 
         _, last, seconds = zip(*sorted(final for some in world.each(finals) for final in some), strict=True)

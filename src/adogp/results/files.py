@@ -94,7 +94,9 @@ def model_image(about: Mapping[str, Any], model: TrainedModel, curves: Arrays | 
     arrays |= {f"scaling/{name}": array for name, array in scaling.items()}
     arrays |= {f"curves/{name}": array for name, array in (curves or {}).items()}
     kind = {"name": model.kind.name, "task": model.kind.task, "built_in": model.kind in MODELS.values()}
-    return _image({**about, "model": kind | {"rows": model.knowledge.rows}}, arrays)
+    return _image(
+        {**about, "model": kind | {"rows": model.knowledge.rows, "recent_loss": model.knowledge.recent_loss}}, arrays
+    )
 
 
 def read_model(path: Path) -> ModelFile:
@@ -103,6 +105,6 @@ def read_model(path: Path) -> ModelFile:
         kind = about["model"]
         # A run never makes us load code. A user's loss is on a linear model, which predicts like the built-in one.
         model = MODELS[kind["name"] if kind["built_in"] else DEFAULTS[kind["task"]]]
-        knowledge = Knowledge(file["weights"][()], file["accumulators"][()], kind["rows"])
+        knowledge = Knowledge(file["weights"][()], file["accumulators"][()], kind["rows"], kind["recent_loss"])
         reading = Reading.take(dict(about["settings"]))
         return ModelFile(about, TrainedModel(schema, model, knowledge, reading), _group(file, "curves"))

@@ -70,7 +70,9 @@ def arrange(
     return squares, longest, strangers, beyond
 
 
-def pass_through(values: np.ndarray, indices: np.ndarray, starts: np.ndarray, factor: float, intercept: float, out: Rows) -> tuple[float, int]:
+def pass_through(
+    values: np.ndarray, indices: np.ndarray, starts: np.ndarray, factor: float, intercept: float, out: Rows
+) -> tuple[float, int]:
     """What `arrange` does when no feature is known and all are within the spread, a lane at a time."""
     squares, longest = zeros(values), 0
     for row in range(starts.size - 1):
@@ -180,7 +182,9 @@ class SparseFeatures:
             kinds = [f"names hashed to {bits} bits" if bits else "plain indices" for bits in (piece.bits, self.bits)]
             raise AdogpError(f"{piece.origin.name} has {kinds[0]}, but the training data has {kinds[1]}.")
         room = piece.size * self._head.size + (piece.values.size if self.sparse else 0)
-        out = Rows(aligned(room + LANES, dtype, zeroed=False), labels, 0, importance=piece.importance, offsets=piece.offsets)
+        out = Rows(
+            aligned(room + LANES, dtype, zeroed=False), labels, 0, importance=piece.importance, offsets=piece.offsets
+        )
         if self.sparse:
             out = out._replace(indices=np.empty(room + LANES, np.uint32), starts=np.zeros(piece.size + 1, np.int64))
         mask = self.spread - 1 if self.bits and self.spread else -1
@@ -188,7 +192,9 @@ class SparseFeatures:
         if not self.known.size and piece.indices.max(initial=0) < self.spread:
             squares, longest = link(pass_through)(*entries, self.factor[0], self._head[0], out)
         else:
-            squares, longest, strangers, beyond = link(arrange)(*entries, self._slots, self.factor, self._head, self.spread, mask, out)
+            squares, longest, strangers, beyond = link(arrange)(
+                *entries, self._slots, self.factor, self._head, self.spread, mask, out
+            )
         if not squares < 1e24:
             slots = np.where(piece.indices < self._slots.size, self._slots.take(piece.indices, mode="clip"), 0)
             refuse_large(piece, piece.values * self.factor[slots], 1e12)

@@ -41,7 +41,9 @@ class Schema:
     @property
     def shape(self) -> Shape:
         features, labels = self.features, self.labels
-        return Shape(features.width, features.sparse, len(labels.keys), self.entries, self.row_norm, labels.guessing_loss)
+        return Shape(
+            features.width, features.sparse, len(labels.keys), self.entries, self.row_norm, labels.guessing_loss
+        )
 
     @property
     def missing(self) -> Sequence[str]:

@@ -127,7 +127,11 @@ def _table(text: str, name: str, reading: Reading) -> tuple[Delimited, int]:
 
 def _is_value(cell: str) -> bool:
     try:
-        return cell.removeprefix("-").replace(".", "", 1).isdigit() or read_number(cell, None) is not None or bool(date_formats(cell))
+        return (
+            cell.removeprefix("-").replace(".", "", 1).isdigit()
+            or read_number(cell, None) is not None
+            or bool(date_formats(cell))
+        )
     except Ambiguous:
         return True
 
