@@ -189,7 +189,8 @@ def test_a_users_loss_projection_and_delays_run_in_both_places(stream, tmp_path)
 def test_an_edit_to_a_users_helper_is_compiled_anew(stream, tmp_path):
     losses = []
     for size in (1.0, 2.0):
-        source = f"import adogp\ndef size(): return {size}\n@adogp.loss('binary')\ndef flat(score, label): return size(), 0.0\n"
+        source = f"import adogp\ndef size(): return {size}\n"
+        source += "@adogp.loss('binary')\ndef flat(score, label): return size(), 0.0\n"
         (tmp_path / "flat.py").write_text(source)
         losses.append(
             train(stream[1], "--model", f"{tmp_path}/flat.py:flat", "--out", tmp_path / str(size))["progressive_loss"]

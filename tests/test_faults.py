@@ -167,7 +167,8 @@ def test_a_full_or_unwritable_disk_spares_the_last_checkpoint(stream, stopped, t
     (disk := tmp_path / "disk").mkdir()
     result = with_mounts(
         f"mount -t tmpfs -o size=2m none {disk} && cp -r {stopped} {disk}/run; {fault.format(disk)} 2>/dev/null; "
-        f"{' '.join(ADOGP)} train {stream[0]} -n 2 --resume --out {disk}/run; s=$?; cp -r {disk}/run {tmp_path}/after; exit $s"
+        f"{' '.join(ADOGP)} train {stream[0]} -n 2 --resume --out {disk}/run; "
+        f"s=$?; cp -r {disk}/run {tmp_path}/after; exit $s"
     )
     assert cause in refusal(result) and contents(tmp_path / "after") == contents(stopped)
 

@@ -102,6 +102,10 @@ def test_a_missing_number_becomes_the_mean(save, marker):
     np.testing.assert_allclose(rows.values[1::16], np.array([-3, 0, -1, 4]) / np.std([1, 3, 8]), rtol=1e-6)
 
 
+def test_negative_numbers_as_accountants_write_them(save):
+    assert matrix(save("x;label\n1,5-;0\n(2,5);1\n−3;0\n4;1\n"))[0].ravel().tolist() == [-1.5, -2.5, -3, 4]
+
+
 def spoil(line, text):
     lines = CLEAN.splitlines()
     return "\n".join([*lines[: line - 1], text, *lines[line:]])
@@ -125,6 +129,7 @@ def spoil(line, text):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (table(only("joined", lambda v: f"{v.day % 12 + 1}/{v.month}/2020")), "--date-format"),
         (table(only("income", lambda v: f"{v:,.0f}")), "--decimal"),
+        (table(only("income", "{} kg".format)), 'line 2, column "income": expected a number'),
         (table(only("label", lambda v: 1)), "only the class"),
         ("", "no rows"),
         (",".join(HEADER), "no rows"),

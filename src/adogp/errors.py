@@ -22,8 +22,9 @@ class QuotedBreak(AdogpError):
 @contextmanager
 def explained(doing: str, *kinds: type[BaseException]) -> Iterator[None]:
     """Turn an `OSError`, or one of `kinds`, into an error that says what was being done."""
+    caught = (OSError, *kinds)
     try:
         yield
-    except (OSError, *kinds) as error:
+    except caught as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0] or type(error).__name__
         raise AdogpError(f"{doing}: {cause.rstrip('.')}.") from error

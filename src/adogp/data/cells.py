@@ -52,6 +52,8 @@ def read_number(text: str, decimal: str | None) -> float | None:
         return math.inf
     if text[:1] == "(" and text[-1:] == ")":
         text, factor = text[1:-1], -1.0
+    elif text[-1:] == "-" and text[:1] not in "+-":
+        text, factor = text[:-1], -1.0
     if text[-1:] == "%":
         text, factor = text[:-1].rstrip(), factor / 100
     text = _CURRENCY.sub(r"\1", text)

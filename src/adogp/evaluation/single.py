@@ -13,7 +13,8 @@ from adogp.learning.rows import Rows
 
 def single_learner(recipe: Recipe, start: Knowledge, runs: Iterable[Rows], loss_scale: float) -> dict[str, np.ndarray]:
     """Its progressive loss as the rows go by, as curves; none if it diverges."""
-    learner, seen, points = Learner(recipe.alone(), start), 0, []
+    learner, seen = Learner(recipe.alone(), start), 0
+    points: list[tuple[int, float]] = []
     try:
         for rows in runs:
             at = 0

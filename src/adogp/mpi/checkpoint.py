@@ -70,7 +70,7 @@ def save(
     durable = world.lead(lambda: resumption is not None or folder.checkpoint() is not None)
 
     def write() -> dict[str, str]:
-        sums = {}
+        sums: dict[str, str] = {}
         for history in histories:
             name = rank_file(history.rank)
             sums[name] = folder.stage(name, rank_image(about, history, resumption if not sums else None), durable)

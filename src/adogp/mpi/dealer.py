@@ -33,8 +33,9 @@ class Dealer(Supply):
         try:
             while self._error is None and not self._stream.ended and self._room.max() > 0:
                 if (chunk := self._stream.take()) is None:
-                    for rank in range(1, self._world.size) if self._stream.ended else ():
-                        self._send(rank, None)
+                    if self._stream.ended:
+                        for rank in range(1, self._world.size):
+                            self._send(rank, None)
                     break
                 self._deal(chunk)
         except Exception as error:  # this may be in the middle of a round, which has to go on

@@ -3,6 +3,7 @@
 import signal
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,8 +48,8 @@ def run_job(
         if resume and folder is not None and world.lead(lambda: _is_finished(folder)):
             return read_record(folder.path)
         resumed = world.lead(lambda: _last_checkpoint(folder)) if resume and folder else None
-        if init is not None and not isinstance(init, TrainedModel):
-            init = world.lead(lambda: read_record(init).model)
+        if isinstance(init, str | Path):
+            init = world.lead(partial(_saved_model, init))
         request, training = _request(data, inherit(init, options), resumed, per_rank)
         settings = request.settings
         if training.round_seconds and settings.algorithm != "d-ogp-allreduce":
@@ -68,6 +69,10 @@ def run_job(
         started = time.monotonic()
         job = Job(world, intake, training, graph, counter, disturbance, folder, test, init, resumed, started, deadline)
         return intake.attempt(lambda: Attempt(job).run(), resumed.model.schema if resumed else None)
+
+
+def _saved_model(path: str | Path) -> TrainedModel:
+    return read_record(path).model
 
 
 def _is_finished(folder: RunFolder) -> bool:

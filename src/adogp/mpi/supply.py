@@ -57,7 +57,7 @@ class Counter:
     def __init__(self, world: World) -> None:
         self._window = MPI.Win.Allocate(8 * self.SLOTS, 8, comm=world.comm)
         self._window.Lock_all()
-        np.frombuffer(self._window.tomemory(), np.int64)[:] = 0
+        self._window.tomemory()[:] = 0
         self._window.Sync()
 
     def advance(self, slot: int, amount: np.ndarray, before: np.ndarray) -> Any:

@@ -61,7 +61,9 @@ class Attempt:
         model = model_for(intake.schema, settings.model)
         self.recipe = Recipe.design(model, intake.schema.shape, settings, world.size, rows)
         source = resumed.model if resumed else job.init
-        self.learner = Learner(self.recipe, starting_point(self.recipe, settings.seed, source and source.knowledge))
+        self.learner = Learner(
+            self.recipe, starting_point(self.recipe, settings.seed, source.knowledge if source else None)
+        )
         self.ledger, self.earlier = resumed.restore(world, intake, self.learner) if resumed else (Ledger(), [])
         self.seconds_before = resumed.about["summary"]["learn_seconds"] if resumed else 0.0
         self.schedule = BlockSchedule(self.recipe, settings.block, rows / world.size)
@@ -108,7 +110,7 @@ class Attempt:
         world = self.world
         with Progress(self.intake.rows * self.intake.plan.passes) as progress:
             self.loop = loop = self._loop(progress)
-            failure, reasons, finished = loop.prime(self.intake.rereadable), set(), False
+            failure = loop.prime(self.intake.rereadable)
             try:
                 while True:
                     failure = loop.run(failure)

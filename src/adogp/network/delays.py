@@ -47,7 +47,7 @@ def rank_and_numbers(name: str, text: str, form: str, learners: int) -> tuple[in
 def slowness(learners: int, stragglers: Sequence[str], speeds: tuple[str, ...] = ()) -> np.ndarray:
     """The factor on each learner's delays."""
     try:
-        given = np.array(split_commas(speeds) or [1], float)
+        given = np.array(split_commas(speeds) or ["1"], float)
     except ValueError:
         given = np.zeros(1)
     if not (np.isfinite(given) & (given > 0)).all():

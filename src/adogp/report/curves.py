@@ -104,7 +104,7 @@ class Entry:
         summary, graph = self.summary, self.record.graph
         if summary["algorithm"] in ("local", "d-ogp-allreduce") or not 1 < len(graph.targets) <= _LARGEST_GRAPH:
             return {}
-        figures = {"graph_diameter": graph.diameter(), "spectral_gap": graph.spectral_gap()}
+        figures: dict[str, Any] = {"graph_diameter": graph.diameter(), "spectral_gap": graph.spectral_gap()}
         if "d_proc" in summary and "best_radius" in summary:
             delays = Delays(*(summary[name] for name in Delays._fields))
             corner = self.record.model.weights.size**0.5 if self.record.settings["projection"] == "box" else 1

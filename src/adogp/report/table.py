@@ -45,7 +45,7 @@ DETAIL = {
 
 def row_of(entry: Entry, group: str, target: float) -> dict[str, Any]:
     single, errors = entry.single_learner(), entry.consensus_error()[1]
-    row = {"run": entry.name, "group": group, "data": " ".join(entry.record.about["data"])}
+    row: dict[str, Any] = {"run": entry.name, "group": group, "data": " ".join(entry.record.about["data"])}
     row |= {name: entry.record.settings[name] for name in ("topology", "seed")}
     row |= {name: value for name, value in entry.summary.items() if not isinstance(value, list)}
     row |= {} if entry.simulated else {"rows_per_second": entry.summary["examples"] / entry.duration}

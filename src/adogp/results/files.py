@@ -40,7 +40,7 @@ def rank_file(rank: int) -> str:
 
 def library_versions() -> dict[str, str]:
     loaded = [name for name in ("numpy", "numba", "h5py", "mpi4py", "polars", "networkx") if name in sys.modules]
-    versions = {name: sys.modules[name].__version__ for name in loaded}
+    versions: dict[str, str] = {name: sys.modules[name].__version__ for name in loaded}
     return {"adogp": VERSION, "python": sys.version.split()[0], **versions}
 
 

@@ -46,7 +46,7 @@ class Record:
 
 def describe_run(command: str, request: Request, more: Options, recipe: Recipe) -> dict[str, Any]:
     """What every file of a run says about it."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for options in (request.reading, request.columns, request.settings, more):
         settings |= options.describe()
     return {

@@ -1,6 +1,7 @@
 """What each column of a table is, and the numbers in it."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from adogp.errors import AdogpError
 
 Place = tuple[Table, int]
 """One column of one piece."""
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?(\D{1,8})")
 
 
 @dataclass
@@ -69,6 +71,10 @@ def infer_column(position: int, places: Sequence[Place], missing: Collection[str
             )
         return Column(position, date_format=forms[0])
     many_values = len(np.unique(plain[:1000])) + len(formatted) > 20
+    # So are many different amounts with a unit behind them: as categories they would silently teach nothing.
+    units = {found[1] if (found := _WITH_UNIT.fullmatch(text)) else None for text in others}
+    if len(others) > 20 and len(units) <= 2 and None not in units:
+        return Column(position)
     stray = (
         other_cells < 0.05 * number_cells
         or (other_cells == 1 and number_cells > 1)

@@ -56,7 +56,7 @@ def arrange(
             if slot == 0:
                 strangers += 1
                 if index & mask >= spread:
-                    beyond = np.int64(k) if value != 0.0 else beyond
+                    beyond = int(np.int64(k)) if value != 0.0 else beyond
                     continue
                 slot = factors.size + (index & mask)
             if slot < head.size:

@@ -72,6 +72,7 @@ class TableFeatures:
         ignored |= {0} if has_row_index(first) else set()
         if first.target is not None and columns.label is not None:
             raise AdogpError(f"--label does not apply: {first.origin.name} has its labels apart from its features.")
+        label: int | None
         if columns.label is not None:
             label = find_column(first, columns.label, "--label")
         else:

@@ -147,7 +147,7 @@ class Npy:
         with explained(f"cannot read {path}", ValueError, EOFError):
             array = np.load(path, mmap_mode="r", allow_pickle=False)
         self.shape, self.dtype = array.shape, array.dtype
-        self._place = (path, array.dtype, "r", array.offset, array.shape, "C" if array.flags.c_contiguous else "F")
+        self._place: Any = (path, array.dtype, "r", array.offset, array.shape, "C" if array.flags.c_contiguous else "F")
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         return np.memmap(*self._place)[rows]

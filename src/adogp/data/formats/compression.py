@@ -20,8 +20,8 @@ _OPENERS: dict[bytes, Any] = {
     b"\x50\x2a\x4d\x18": zstd.open,  # as pzstd writes it
     **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
 }
-DAMAGE = (EOFError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
-"""What a decompressor raises, besides `OSError`."""
+DAMAGE = (OSError, EOFError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
+"""What a decompressor raises."""
 
 
 def decompressed(file: BufferedReader) -> Any:

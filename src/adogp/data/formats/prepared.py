@@ -41,7 +41,7 @@ class Prepared(Rowwise):
     def _table(self, origin: Origin, numbers: np.ndarray, vocabulary: str = "words") -> Table:
         about, words = self._about, {}
         for key, texts in about[vocabulary].items():
-            codes = numbers[:, int(key)].astype(np.int32)
+            codes: np.ndarray = numbers[:, int(key)].astype(np.int32)
             numbers[:, int(key)] = np.nan
             if len(texts) > 256:  # or each chunk would look up every word of the file
                 present, codes = np.unique(np.append(codes, 0), return_inverse=True)

@@ -71,7 +71,7 @@ class TextFile(Part):
     def _take(self, source: Any, size: int, lines: int) -> bytes:
         try:
             return source.read(size) if self.rereadable else source.read1(size)
-        except (OSError, *DAMAGE) as error:
+        except DAMAGE as error:
             cause = "the archive is cut off" if isinstance(error, EOFError) else f"cannot be read ({error})"
             raise AdogpError(f"{self.name}, after line {lines}: {cause}.") from None
 
