@@ -17,9 +17,11 @@ def main() -> None:
     data = OUT / "synthetic.csv"
     adogp.generate("synthetic", data, rows=400_000, overwrite=True)
     runs = [OUT / algorithm for algorithm in ("ad-ogp", "d-ogp-allreduce")]
+    command = [sys.executable, "-m", "adogp", "train", str(data), "-n", "4", "--label", "label", "--overwrite"]
+    # Compile first, or whoever went first would pay for it.
+    subprocess.run([*command, "--out", str(runs[0])], stdout=subprocess.DEVNULL, check=True, timeout=600)
     for run in runs:
-        command = [sys.executable, "-m", "adogp", "train", str(data), "-n", "4", "--label", "label", *SLOW_RANK]
-        subprocess.run([*command, "--algorithm", run.name, "--out", str(run), "--overwrite"], check=True, timeout=600)
+        subprocess.run([*command, *SLOW_RANK, "--algorithm", run.name, "--out", str(run)], check=True, timeout=600)
         print()
     comparison = adogp.compare(runs)
     page, _, figures = comparison.write(OUT / "report.html")

@@ -150,8 +150,9 @@ def main() -> None:
             algorithms, panels = FIGURES[number]
             results = {(p, a): pending[p, a].result() for p in panels for a in algorithms}
             data = panels[0].data
+            name = REAL[data][1] if real_file(data, folder) else GENERATED[data]
             caption = (
-                f"Counterpart of figure {number}. Data: {REAL[data][1] if real_file(data, folder) else GENERATED[data]}, "
+                f"Counterpart of figure {number}. Data: {name}, "
                 f"{len(rows_of(data, rows, folder)[1]):,} rows. Model: {panels[0].model}. 64 learners; exponential "
                 "delays with means Dp (processing) and Dm (message). Each step is tuned separately. Mean and standard "
                 "deviation over 5 seeds. ad-ogp-eager is the paper's rule; ad-ogp paces its pushes."

@@ -22,7 +22,7 @@ class QuotedBreak(AdogpError):
 @contextmanager
 def explained(doing: str, *kinds: type[BaseException]) -> Iterator[None]:
     """Turn an `OSError`, or one of `kinds`, into an error that says what was being done."""
-    caught = (OSError, *kinds)
+    caught: tuple[type[BaseException], ...] = (OSError, *kinds)
     try:
         yield
     except caught as error:

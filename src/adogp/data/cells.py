@@ -59,7 +59,8 @@ def read_number(text: str, decimal: str | None) -> float | None:
     text = _CURRENCY.sub(r"\1", text)
     if decimal is None and (found := _AMBIGUOUS.fullmatch(text)) and found[1] == ",":
         raise Ambiguous(
-            f'"{text}" may have a decimal comma or a thousands comma. Say which mark is the decimal one: --decimal point|comma'
+            f'"{text}" may have a decimal comma or a thousands comma. '
+            "Say which mark is the decimal one: --decimal point|comma"
         )
     for name in ("comma", "point") if decimal == "comma" else ("point", "comma"):
         if _STYLES[name].fullmatch(text):

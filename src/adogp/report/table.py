@@ -72,7 +72,11 @@ def _spread(values: list[Any]) -> str:
     mean, deviation = np.mean(values), np.std(values, ddof=len(values) > 1)
     if abs(mean) >= 1000:
         return f"{mean:,.0f}" + (f" ±{deviation:,.0f}" if deviation >= 0.5 else "")
-    return f"{mean:.4g}" + (f" ±{float(f'{deviation:.2g}'):g}" if deviation > 1e-9 * abs(mean) else "")
+    return f"{mean:.4g}" + (f" ±{_two_digits(deviation)}" if deviation > 1e-9 * abs(mean) else "")
+
+
+def _two_digits(value: float) -> str:
+    return np.format_float_positional(value, 2, fractional=False, trim="-") if value >= 1e-6 else f"{value:.1e}"
 
 
 def as_text(table: list[list[str]]) -> str:

@@ -176,13 +176,6 @@ class TableFeatures:
     def _memo(self) -> dict[Any, Any]:
         return {}
 
-    def feature_names(self) -> list[str]:
-        def title(column: Column) -> str:
-            return self.names[column.position] if self.names else str(column.position + 1)
-
-        named = [f"{title(column)}={text}" for column in self.categorical for text in column.categories or ()]
-        return [*map(title, self.numeric), *named]
-
     def positions(self, table: Table) -> list[Any]:
         """Where each training column lies in `table`. Only the label and ignored ones may be absent."""
         key = table.names, table.numbers.shape[1]
