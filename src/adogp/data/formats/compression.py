@@ -20,7 +20,7 @@ _OPENERS: dict[bytes, Any] = {
     b"\x50\x2a\x4d\x18": zstd.open,  # as pzstd writes it
     **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
 }
-DAMAGE: tuple[type[Exception], ...] = (OSError, EOFError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
+DAMAGE: Any = (OSError, EOFError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
 """What a decompressor raises."""
 
 
