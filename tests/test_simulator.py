@@ -1,10 +1,14 @@
 import math
+import time
+from contextlib import nullcontext
 
 import networkx as nx
+import numba
 import numpy as np
 import pytest
 
 import adogp
+from adogp.compiled import caching
 from adogp.data.generate import arrays
 from adogp.evaluation.theory import Delays, log10_regret_bound
 from adogp.learning.learner import starting_point
@@ -110,6 +114,18 @@ def test_every_algorithm_learns_each_row_once_and_repeats_itself(algorithm):
     assert first.model.weights.tobytes() == again.model.weights.tobytes() and first.metrics.equals(again.metrics)
     assert summary["simulated_time"] != other.summary["simulated_time"]
     assert adogp.simulate((DATA[0][:3], [0, 1, 1]), learners=7, algorithm=algorithm).summary["examples"] == 3
+
+
+def test_compiling_is_not_counted_as_learning(tmp_path, monkeypatch):
+    """A new loss has to be compiled, and here the clock jumps by an hour when it is."""
+    real, hours = time.monotonic, []
+    monkeypatch.setattr(time, "monotonic", lambda: real() + 3600 * len(hours))
+    monkeypatch.setattr(caching, "_locked", lambda folder: hours.append(1) or nullcontext())
+    monkeypatch.setattr(caching, "_compilations", [])
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    model = adogp.loss("binary")(lambda score, label: ((score - label) ** 2, 2 * (score - label)))
+    run = adogp.simulate(arrays("synthetic", 100), model=model, learners=2, regret=False)
+    assert hours and 0 < run.summary["learn_seconds"] < 3600
 
 
 def test_agp_differs_from_the_eager_rule_only_in_when_it_reads():

@@ -1,12 +1,12 @@
 """Learn under a virtual clock."""
 
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
 from adogp.api.run import Run, model_of, with_labels, write_record
+from adogp.compiled.caching import working_clock
 from adogp.data.intake import Intake, Request
 from adogp.data.opening import RANK, is_per_rank
 from adogp.errors import AdogpError
@@ -34,7 +34,7 @@ def simulate(
         folder = None if out is None else stack.enter_context(RunFolder(out))
         if folder is not None:
             folder.claim(may_exist=overwrite)
-        started, saved = time.monotonic(), None if init is None else model_of(init)
+        started, saved = working_clock(), None if init is None else model_of(init)
         record = _with_experiment(with_labels(data, labels), options, saved, lambda e: e.run(started, test))
         if folder is not None:
             write_record(record, folder)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -13,6 +14,14 @@ from numba.core.errors import NumbaError
 
 from adogp.errors import AdogpError
 from adogp.messages import log
+
+
+_compilations: list[float] = []
+
+
+def working_clock() -> float:
+    """Seconds that stand still while this process compiles, so that a first run compares fairly with later ones."""
+    return time.monotonic() - sum(_compilations)
 
 
 class _NotCached(Exception):
@@ -40,7 +49,7 @@ def cached(jit: Callable[[bool], Any]) -> Any:
             with suppress(_NotCached), event.install_listener("numba:compile", _Refusal()):
                 return load_or_compile(signature)
             _announce()
-            with _locked(dispatcher.stats.cache_path):
+            with _off_the_clock(), _locked(dispatcher.stats.cache_path):
                 try:
                     return load_or_compile(signature)
                 except NumbaError as error:
@@ -57,6 +66,13 @@ def cached(jit: Callable[[bool], Any]) -> Any:
 @cache
 def _announce() -> None:
     log.info("compiling for this kind of job; later runs start at once.")
+
+
+@contextmanager
+def _off_the_clock() -> Iterator[None]:
+    start = time.monotonic()
+    yield
+    _compilations.append(time.monotonic() - start)
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """Simulated runs on rows that are loaded once, each with its regret and the theory's figures."""
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from adogp.compiled.caching import working_clock
 from adogp.data.encoding.design import model_for
 from adogp.data.intake import Intake
 from adogp.evaluation.best import best_fixed_model, holding_ball, row_losses
@@ -46,7 +46,7 @@ class Experiment:
         return Engine(recipe, self.start, self.rows, self.borders, self.graph, self.settings, self.simulation)
 
     def run(self, started: float, test: Any = None) -> Record:
-        """`started` is when the input was opened, on `time.monotonic`'s clock."""
+        """`started` is when the input was opened, on the `working_clock`."""
         recipe, request, engine = self.recipe, self.intake.request, self.engine(self.recipe)
         seen = observe(engine, self.graph, self.settings.seed, self.loss_scale)
         knowledge = knowledge_in(engine.mean_state(), recipe, engine.net.gauges.sum(axis=0))
@@ -55,7 +55,7 @@ class Experiment:
         delays = Delays(*(int(clock[name]) for name in ("processing_sum", "longest_message", "longest_gap", "updates")))
         summary = describe_job(recipe, self.settings.algorithm) | summarise(finals, bool(model.classes))
         summary |= {
-            "learn_seconds": time.monotonic() - started,
+            "learn_seconds": working_clock() - started,
             "finished": True,
             "stopped_by": None,
             "simulated_time": float(clock["last_update"]),

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from adogp.compiled.caching import start_compiler
+from adogp.compiled.caching import start_compiler, working_clock
 from adogp.data.intake import Intake, Request
 from adogp.data.opening import is_per_rank
 from adogp.errors import AdogpError
@@ -66,7 +66,7 @@ def run_job(
             intake.sequential, intake.scanned = resumed.state["sequential"], resumed.state["scanned"]
         deadline = began + training.time_limit if training.time_limit else None
         world.each(lambda: None)  # the clock starts once every rank has loaded its libraries
-        started = time.monotonic()
+        started = working_clock()
         job = Job(world, intake, training, graph, counter, disturbance, folder, test, init, resumed, started, deadline)
         return intake.attempt(lambda: Attempt(job).run(), resumed.model.schema if resumed else None)
 

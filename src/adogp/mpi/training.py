@@ -1,11 +1,11 @@
 """One attempt at a run on MPI: set the learner up, learn with checkpoints, and bring the results together."""
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from adogp.compiled.caching import working_clock
 from adogp.data.encoding.design import model_for
 from adogp.data.intake import Intake
 from adogp.errors import AdogpError
@@ -34,7 +34,7 @@ from adogp.settings import Training
 
 @dataclass
 class Job:
-    """What stays the same when a run starts over. `started` is on `time.monotonic`'s clock."""
+    """What stays the same when a run starts over. `started` is on the `working_clock`."""
 
     world: World
     intake: Intake
@@ -70,6 +70,8 @@ class Attempt:
         self.about = describe_run("train", intake.request, job.training, self.recipe)
         self.input_state: dict[str, Any] | None = None
         world.each(self._rehearse)
+        # Ranks wait for one that compiles, so the clock that is furthest behind is the true one.
+        self.seconds_before += min(world.each(lambda: working_clock() - job.started))
 
     def _rehearse(self) -> None:
         """Load the kernels before anybody starts, and find a bad test file before the run rather than after it."""
@@ -88,9 +90,8 @@ class Attempt:
         world.meanwhile = supply.serve if not intake.traits.seekable else world.meanwhile
         parsing = intake.source is None or intake.source.needs_parsing
         feed = Feed(supply, intake, self.ledger, max(1, min(4, int(world.cores))) if parsing else 0)
-        seconds = self.seconds_before + time.monotonic() - job.started
         earlier = self.earlier[0] if self.earlier else None
-        recorder = Recorder(learner, feed, settings.seed, intake.schema.labels.scale**2, seconds, earlier)
+        recorder = Recorder(learner, feed, settings.seed, intake.schema.labels.scale**2, self.seconds_before, earlier)
         kind = EXCHANGES[settings.algorithm] if world.size > 1 else Exchange
         return Loop(
             world,
