@@ -99,9 +99,9 @@ def test_without_gradients_all_reach_the_mean_of_the_first_models(world, algorit
             exchange.push()
             exchange.rest()
         exchange.drain(lambda: None)
-        weights = world.each(lambda: learner.weight)
-    exchange.close()
-    assert sum(weights) == pytest.approx(world.size, abs=1e-9)
+        world.each(lambda: None)
+    exchange.close()  # before the next barrier, or an old receive could swallow the next test's message
+    assert sum(world.each(lambda: learner.weight)) == pytest.approx(world.size, abs=1e-9)
     np.testing.assert_allclose(learner.model, (world.size - 1) / 2, atol=1e-4)
 
 

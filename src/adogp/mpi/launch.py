@@ -34,8 +34,10 @@ def launch_command(ranks: int) -> tuple[list[str], dict[str, str]]:
         version = subprocess.run([launcher, "--version"], capture_output=True, text=True, timeout=60).stdout
     command, environment = [launcher, "-n", str(ranks)], dict(os.environ)
     if "Open MPI" in version or "OpenRTE" in version:
-        command += ["--oversubscribe", "--bind-to", "none", "--quiet"]
+        command += ["--oversubscribe", "--bind-to", "none"]
         environment |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        # Its remarks on a non-zero exit status would bury our own message.
+        environment |= {"OMPI_MCA_orte_execute_quiet": "1", "PRTE_MCA_prte_execute_quiet": "1"}
     return command, environment
 
 
