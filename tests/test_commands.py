@@ -214,3 +214,12 @@ def test_the_analysis_scripts_run(animals, tmp_path):
         and "HIGGS" not in paper.stdout
         and (tmp_path / "figure-3.pdf").exists()
     )
+
+
+def test_a_stop_leaves_a_pipe_at_the_first_row_that_was_not_learned(stream, tmp_path):
+    slow = "--block", 64, "--block-delay", 0.01, "--time-limit", 1
+    with started(["cat", stream[0]], text=False) as cat:
+        with started([*ADOGP, "train", "-", *slow, "--out", tmp_path, "--json"], stdin=cat.stdout) as process:
+            learned = summary_of(outcome(process), 75)["examples"]
+        rest = cat.stdout.read()
+    assert 0 < learned < 200_000 and rest.splitlines() == stream[0].read_bytes().splitlines()[1 + learned :]

@@ -75,6 +75,25 @@ def test_an_outlier_leaves_the_model_usable(model):
 
 
 @both_layouts
+@pytest.mark.parametrize("model", ["logistic", "softmax", "linear"])
+@pytest.mark.parametrize("size", [300, 1e6])
+def test_a_feature_that_outgrows_its_scale_does_little_harm(model, sparse, size):
+    features, labels = problem(model, rows=20_000)
+
+    def late_loss():
+        learner, rows = learner_for(model, sparse), as_rows(features, labels, sparse)
+        learner.learn(rows, 0, 15_000)
+        learner.gauges[LOSS:] = 0
+        learner.learn(rows, 15_000, 20_000)
+        return learner.gauges[LOSS]
+
+    features[:, 3] = 0
+    without = late_loss()
+    features[1000:, 3] = size
+    assert late_loss() < 1.1 * without
+
+
+@both_layouts
 @pytest.mark.parametrize("radius", [None, 0.5])
 def test_a_constant_step_is_plain_projected_gradient_descent(sparse, radius):
     features, labels = problem("logistic")

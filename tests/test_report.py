@@ -4,6 +4,7 @@ import re
 import shutil
 
 import h5py
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -11,7 +12,7 @@ import adogp as api
 from adogp.data.generate import arrays
 from adogp.report.figures import FIGURES
 from adogp.results.history import Sketcher
-from launching import ROOT, adogp, refusal, require, run, summary_of, train
+from launching import ROOT, adogp, refusal, require, run, summary_of, train, write_csv
 
 NAME = "=1+1 <img src=x onerror=\"document.title='run'\"> $x^{$"
 
@@ -97,3 +98,28 @@ def test_files_in_format_1_still_open(tmp_path):
     shutil.copytree(stored / "stopped", tmp_path / "stopped")
     resumed = train(sample, "--out", tmp_path / "stopped", "--resume", "--test", sample)
     assert resumed["examples"] == 300 and resumed["test_loss"] == pytest.approx(finished.summary["test_loss"], rel=1e-5)
+
+
+def test_only_seeds_are_averaged():
+    features, labels = arrays("synthetic", 500)
+
+    def sizes(*runs):
+        return [len(group.entries) for group in api.compare(runs).groups]
+
+    def simulate(labels=labels, **options):
+        return api.simulate(features, labels, learners=8, regret=False, **options)
+
+    graphs = nx.path_graph(8), nx.star_graph(7)
+    assert sizes(*(simulate(topology=graph, seed=seed) for graph in graphs for seed in (0, 1))) == [2, 2]
+    assert sizes(*(simulate(delays=lambda random, size, k=k: k * random.random(size)) for k in (1, 2))) == [1, 1]
+    first = simulate()
+    assert sizes(first, simulate(1 - labels)) == sizes(first, simulate(init=first, seed=1)) == [1, 1]
+    assert sizes(*(simulate(seed=seed) for seed in (0, 0, 1))) == [3]
+
+
+def test_regret_is_not_taken_from_changed_data(tmp_path):
+    features, labels = arrays("synthetic", 2000)
+    train(write_csv(tmp_path / "rows.csv", features, labels), "--out", tmp_path / "run")
+    assert "prediction_regret" in api.compare(tmp_path / "run").rows[0]
+    write_csv(tmp_path / "rows.csv", features, 1 - labels)
+    assert "prediction_regret" not in api.compare(tmp_path / "run").rows[0]

@@ -212,3 +212,36 @@ def test_fetch_keeps_only_a_download_with_the_right_checksum(tmp_path):
         adogp.fetch("poker", out, url, checksum)
         server.shutdown()
     assert out.read_text() == "first\nsecond\n" and len(list(out.parent.iterdir())) == 1
+
+
+def late_column(path, early):
+    """300,000 rows whose only useful column is `early` until near the end."""
+    random = np.random.default_rng(0)
+    amounts = random.normal(50_000, 5000, 300_000).round()
+    lines = (
+        f"{x:.30f},{a if k > 280_000 else early},{int(a > 50_000)}\n"
+        for k, (x, a) in enumerate(zip(random.random(300_000), amounts, strict=True))
+    )
+    path.write_bytes(gzip.compress(("x,amount,label\n" + "".join(lines)).encode(), 1))
+    return path
+
+
+@pytest.mark.parametrize("early", ["", "0"])
+def test_a_column_that_fills_in_after_the_sample_is_scaled(tmp_path, early):
+    _, rows = read(late_column(tmp_path / "late.csv.gz", early))
+    late = rows.values.reshape(rows.size, -1)[-1000:, 2]
+    assert rows.size == 300_000 and np.abs(late).max() < 20 and late.std() > 0.1
+
+
+def test_a_column_of_words_that_starts_after_the_sample(tmp_path):
+    words = pl.Series([None] * 300_000 + ["promo", "sale"] * 500)
+    pl.DataFrame({"x": np.arange(301_000) % 7, "k": words, "label": np.arange(301_000) % 2}).write_parquet(
+        tmp_path / "k.parquet"
+    )
+    schema, rows = read(tmp_path / "k.parquet")
+    assert rows.size == 301_000 and schema.features.categorical[0].categories == ["", "promo", "sale"]
+
+
+def test_a_masked_cell_is_missing():
+    features = np.ma.masked_equal([[1, 2], [-99, 4], [5, 6]], -99)
+    assert matrix((features, [0, 1, 0]))[0].tolist() == [[1, 2], [0, 4], [5, 6]]

@@ -166,3 +166,17 @@ def test_columns_can_be_ignored_or_made_categories(save):
 def test_amounts_are_regressed_and_class_numbers_are_not(save):
     assert not read(save(CLEAN), label="income")[0].labels.keys
     assert len(read(save(table(only("age", lambda v: v % 5))), label="age")[0].labels.keys) == 5
+
+
+@pytest.mark.parametrize("space", ["", " "])
+def test_rows_that_start_with_a_hash_are_rows(tmp_path, space):
+    (tmp_path / "orders.csv").write_text(
+        "# exported today\n" + "".join(f"#{space}{k % 9},{k}.5,{k % 2}\n" for k in range(300))
+    )
+    assert read(tmp_path / "orders.csv", label="last")[1].size == 300
+
+
+def test_json_is_refused_by_name(tmp_path):
+    (tmp_path / "rows.jsonl").write_text('{"x": 1.5, "label": 0}\n{"x": 2.5, "label": 1}\n' * 20)
+    with pytest.raises(AdogpError, match="is JSON"):
+        read(tmp_path / "rows.jsonl", label="last")

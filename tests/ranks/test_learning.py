@@ -186,3 +186,32 @@ def test_a_run_in_pieces_on_changing_ranks_learns_every_row_once(world, folder, 
     assert last.summary["finished"] and last.summary["examples"] == 3000
     np.testing.assert_allclose(last.model.weights[0, 1:], expected, rtol=1e-9)
     assert last.metrics.group_by("rank").max()["rows"].sum() == 3000
+
+
+def test_ranks_that_disagree_are_refused(world):
+    if world.size == 1:
+        assert adogp.train(DATA, seed=world.rank).summary["examples"] == 20_000
+        return
+    with pytest.raises(adogp.AdogpError, match="same seed: rank 0 has 0, rank 1 1"):
+        adogp.train(DATA, shuffle=True, seed=world.rank)
+
+
+def test_a_finished_run_resumes_only_as_itself(folder):
+    first = adogp.train(DATA, out=folder / "run")
+    assert adogp.train(DATA, out=folder / "run", resume=True).summary == first.summary
+    with pytest.raises(adogp.AdogpError, match="--passes 1, not 2"):
+        adogp.train(DATA, out=folder / "run", resume=True, passes=2)
+    with pytest.raises(adogp.AdogpError, match="other data"):
+        adogp.train(DATA[0], 1 - DATA[1], out=folder / "run", resume=True)
+
+
+def test_a_stop_learns_every_row_that_was_taken_from_a_stream(world, folder):
+    taken = []
+
+    def blocks():
+        while True:
+            taken.append(500)
+            yield DATA[0][:500], DATA[1][:500]
+
+    run = adogp.train(blocks(), out=folder / "run", time_limit=0.3, block=64, block_delay=0.005)
+    assert run.summary["stopped_by"] == "the time limit" and run.summary["examples"] == world.lead(lambda: sum(taken))

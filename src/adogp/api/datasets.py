@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from adogp.api.run import with_labels
 from adogp.data import fetch as downloads
 from adogp.data import generate as generators
-from adogp.data.opening import open_parts
+from adogp.data.opening import open_parts, with_labels
 from adogp.data.outputs import replacing
 from adogp.data.prepare import write_prepared
 from adogp.data.source import Source

@@ -14,7 +14,7 @@ QUICK_ROWS = 2_000_000
 
 
 def compare(
-    runs: Sequence[Run | str | Path], target_loss: float | None = None, hindsight: bool | None = None
+    runs: Sequence[Run | str | Path] | Run | str | Path, target_loss: float | None = None, hindsight: bool | None = None
 ) -> Comparison:
     """Runs side by side, with those that differ only in their seed as one.
 
@@ -22,9 +22,13 @@ def compare(
     compare with. By default that is done for runs of up to two million rows.
     """
     entries = []
-    for run in runs:
+    for run in [runs] if isinstance(runs, Run | str | Path) else runs:
         record = (run if isinstance(run, Run) else load(run)).record
-        entries.append(entry := Entry(record))
+        entry = Entry(record)
+        if not record.summary["examples"]:
+            log.info(f"{entry.name} is left out: it stopped before its first row.")
+            continue
+        entries.append(entry)
         wanted = record.summary["examples"] <= QUICK_ROWS if hindsight is None else hindsight
         if wanted and record.about["command"] == "train":
             try:

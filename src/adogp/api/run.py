@@ -92,7 +92,3 @@ def load(path: str | Path) -> Run:
 
 def model_of(run: "Run | TrainedModel | str | Path") -> TrainedModel:
     return run if isinstance(run, TrainedModel) else run.model if isinstance(run, Run) else load(run).model
-
-
-def with_labels(data: Any, labels: Any) -> Any:
-    return data if labels is None else (data, labels)

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
-from adogp.api.run import Run, model_of, with_labels, write_record
+from adogp.api.run import Run, model_of, write_record
 from adogp.compiled.caching import working_clock
 from adogp.data.intake import Intake, Request
-from adogp.data.opening import RANK, is_per_rank
+from adogp.data.opening import RANK, is_per_rank, with_labels
 from adogp.errors import AdogpError
 from adogp.evaluation.experiment import Experiment
 from adogp.evaluation.tuning import tune_step
@@ -55,5 +55,5 @@ def _with_experiment(
     request = Request(data, Reading.take(given), Columns.take(given), Learning.take(given))
     simulation = Simulation.take(given)
     refuse_unknown(given)
-    with Intake(request, simulation.learners, saved=saved.schema if saved else None) as intake:
+    with Intake(request, simulation.learners, saved=saved.open_schema if saved else None) as intake:
         return intake.attempt(lambda: work(Experiment(intake, simulation, saved)))

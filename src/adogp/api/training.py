@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from adogp.api.run import Run, with_labels
+from adogp.api.run import Run
+from adogp.data.opening import with_labels
 from adogp.results.trained import TrainedModel
 
 

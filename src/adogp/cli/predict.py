@@ -20,5 +20,6 @@ def predict(run: str, data: tuple[str, ...], out: str | None, as_json: bool, **o
     """Score the rows of DATA with the model in RUN."""
     from adogp.api import predicting
 
+    out = None if out == "-" else out
     figures = predicting.predict(run, list(data), out or (None if as_json else sys.stdout.buffer), **given(options))
     summary.show(figures, as_json, err=out is None)

@@ -15,7 +15,6 @@ from numba.core.errors import NumbaError
 from adogp.errors import AdogpError
 from adogp.messages import log
 
-
 _compilations: list[float] = []
 
 

@@ -120,6 +120,16 @@ def over_root(_: Any, above: Any, below: Any) -> Any:
 
 
 @intrinsic
+def at_most(_: Any, lanes: Any, limit: Any) -> Any:
+    """The lesser of the two, lane by lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments)
+
+    return lanes(lanes, lanes), generate
+
+
+@intrinsic
 def nan_to_zero(_: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (value,) = arguments

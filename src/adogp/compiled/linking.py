@@ -6,10 +6,11 @@ it calls, fills in the placeholders, and names the copy after a digest of all th
 """
 
 import hashlib
-from collections.abc import Callable, Iterator
-from functools import cache
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -26,43 +27,82 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz"},
     "no_cfunc_wrapper": True,
 }
-_LANES_SOURCE = Path(__file__).with_name("lanes.py").read_bytes()
+_SETUP = Path(__file__).with_name("lanes.py").read_bytes() + repr(sorted(_OPTIONS["fastmath"])).encode()
 
 
-@cache
+_linked: dict[Any, Callable[..., Any]] = {}
+
+
 def link(kernel: Any, **parts: Any) -> Callable[..., Any]:
     """`kernel` as machine code, compiled on its first call unless the disk cache has it."""
-    digest = hashlib.sha256(_LANES_SOURCE + repr(sorted(_OPTIONS["fastmath"])).encode())
-    copies: dict[FunctionType, Any] = {}
+    # What a user's function reads may have changed since the last call.
+    key = (*parts, *(code_digest(part) if _may_change(part) else part for part in (kernel, *parts.values())))
+    if key not in _linked:
+        _linked[key] = _copied(kernel, parts)
+    return _linked[key]
+
+
+def code_digest(function: Any, parts: Mapping[str, Any] | None = None, ours: bool = True) -> str:
+    """Of a function, with all that it calls and every constant that it reads. Without `ours`, of users' code alone."""
+    digest, seen, waiting = hashlib.sha256(_SETUP * ours), set(), [function]
+    while waiting:
+        value = waiting.pop()
+        value = getattr(value, "py_func", value)
+        if isinstance(value, partial):
+            waiting += [value.func, value.args, value.keywords]
+        elif not isinstance(value, FunctionType):
+            digest.update(_describe(value))
+        elif value not in seen:
+            seen.add(value)
+            waiting += [cell.cell_contents for cell in value.__closure__ or ()]
+            for code in _code_objects(value.__code__) if ours or not _is_ours(value) else ():
+                constants = [c for c in code.co_consts if not isinstance(c, CodeType)]
+                digest.update(code.co_code + repr((constants, code.co_names, value.__defaults__)).encode())
+                found = list(_globals(value, code, parts or {}).values())
+                modules = [vars(m) for m in found if isinstance(m, ModuleType) and m not in (np, math)]
+                waiting += [*found, *(names[name] for names in modules for name in code.co_names if name in names)]
+    return digest.hexdigest()[:16]
+
+
+def _copied(kernel: Any, parts: Mapping[str, Any]) -> Callable[..., Any]:
+    digest, copies = code_digest(kernel, parts), dict[FunctionType, Any]()
 
     def copy(value: Any, outermost: bool = False) -> Any:
         value = getattr(value, "py_func", value)
         if not isinstance(value, FunctionType):
-            digest.update(_describe(value))
             return value
         if value not in copies:
             copies[value] = None  # an attribute may share its name with the function that reads it
             scope = dict(value.__globals__)
-            if not scope.get("__name__", "").startswith("adogp."):
+            if not _is_ours(value):
                 scope["__name__"] = "adogp"  # loading from the cache imports this, and a user's file has no such name
             for code in _code_objects(value.__code__):
-                constants = [c for c in code.co_consts if not isinstance(c, CodeType)]
-                digest.update(code.co_code + repr((constants, code.co_names, value.__defaults__)).encode())
-                for name in filter(value.__globals__.__contains__, code.co_names):
-                    found = value.__globals__[name]
-                    scope[name] = copy(parts.get(name) if found is PART else found)
+                scope |= {name: copy(found) for name, found in _globals(value, code, parts).items()}
             cells = tuple(CellType(copy(cell.cell_contents)) for cell in value.__closure__ or ())
             function = FunctionType(value.__code__, scope, value.__name__, value.__defaults__, cells)
-            function.__qualname__ = f"{value.__name__}_{digest.hexdigest()[:16]}"
+            function.__qualname__ = f"{value.__name__}_{digest}"
             copies[value] = _entry(function) if outermost else _inner(function)
         return copies[value]
 
     return copy(kernel, outermost=True)
 
 
+def _globals(function: FunctionType, code: CodeType, parts: Mapping[str, Any]) -> dict[str, Any]:
+    scope = function.__globals__
+    return {name: parts.get(name) if scope[name] is PART else scope[name] for name in code.co_names if name in scope}
+
+
+def _is_ours(function: Any) -> bool:
+    return (function.__module__ or "").startswith("adogp.")
+
+
+def _may_change(part: Any) -> bool:
+    return callable(part) and not (isinstance(part, FunctionType) and _is_ours(part) and not part.__closure__)
+
+
 def _options(function: FunctionType) -> dict[str, Any]:
     """Our kernels allocate nothing, so they do without reference counts. A user's function may use NumPy freely."""
-    return _OPTIONS | {"_nrt": not (function.__module__ or "").startswith("adogp.")}
+    return _OPTIONS | {"_nrt": not _is_ours(function)}
 
 
 def _inner(function: FunctionType) -> Any:
@@ -84,6 +124,6 @@ def _describe(value: Any) -> bytes:
     """What the compiler would freeze into the machine code."""
     if isinstance(value, np.ndarray):
         return value.tobytes()
-    if isinstance(value, int | float | str | tuple | np.generic | type):
+    if isinstance(value, int | float | str | tuple | list | dict | np.generic | type | None):
         return repr((value, getattr(value, "_fields", None))).encode()
     return b""

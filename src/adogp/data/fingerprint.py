@@ -1,16 +1,24 @@
 """Tell whether data is the same on two ranks, or in two runs."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 from isal.isal_zlib import crc32
 
 from adogp.data.pieces import Part, Sparse
+from adogp.data.team import Team
 from adogp.errors import explained
 
-_STRIPE = 2**16
+_STRIPE, _GLANCE, _GLANCES = 2**16, 2**12, 16
 _WHOLE = 2**32
 """Files up to this size are summed in full. Larger ones are sampled, and their time of change counts too."""
+
+
+def input_print(team: Team, parts: Sequence[Part]) -> str:
+    """A quick sum of a whole input, from the parts that each process has."""
+    prints = team.each(lambda: [fingerprint(part, thorough=False) for part in parts])
+    return f"{crc32(' '.join(found for some in prints for found in some).encode()):08x}"
 
 
 def fingerprint(part: Part, thorough: bool) -> str:
@@ -21,18 +29,20 @@ def fingerprint(part: Part, thorough: bool) -> str:
     with explained(f"cannot read {part.path}"), open(part.path, "rb") as file:
         status, digest = os.fstat(file.fileno()), 0
         sampled = thorough and status.st_size > _WHOLE
-        stripes = status.st_size // _STRIPE + 1
-        count = 1024 if sampled else stripes if thorough else 3
+        size = _STRIPE if thorough else _GLANCE
+        stripes = status.st_size // size + 1
+        count = 1024 if sampled else stripes if thorough else _GLANCES
         for stripe in np.linspace(0, stripes - 1, count).round().astype(int).tolist():
-            digest = crc32(os.pread(file.fileno(), _STRIPE, stripe * _STRIPE), digest)
+            digest = crc32(os.pread(file.fileno(), size, stripe * size), digest)
     changed = f", changed at {status.st_mtime:.0f}" if sampled else ""
     return f"{status.st_size:,} bytes, CRC {digest:08x}{changed}"
 
 
 def _of_rows(part: Part, thorough: bool) -> str:
-    ends = [(0, min(part.size, 64)), (max(0, part.size - 64), part.size)]
+    starts = np.linspace(0, max(0, part.size - 8), _GLANCES).astype(int).tolist()
+    glances = [(start, min(part.size, start + 8)) for start in starts]
     digest = 0
-    for raw in part.stream(lambda most: most) if thorough else [part.read(ends)]:
+    for raw in part.stream(lambda most: most) if thorough else [part.read(glances)]:
         piece = raw.parse()
         arrays = [piece.values, piece.indices] if isinstance(piece, Sparse) else [piece.numbers]
         for table in (piece.target, None if isinstance(piece, Sparse) else piece):

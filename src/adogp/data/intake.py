@@ -4,17 +4,19 @@ import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from adogp.data.encoding.design import design_features, design_labels, grow
+from adogp.data.encoding.advice import advice
+from adogp.data.encoding.design import design_features, design_labels, grow, scale_blanks
 from adogp.data.encoding.schema import Findings, Schema
-from adogp.data.fingerprint import fingerprint
-from adogp.data.opening import open_parts, paths_in
+from adogp.data.fingerprint import fingerprint, input_print
+from adogp.data.opening import expand_paths, open_parts, paths_in
 from adogp.data.pieces import Part, Piece, Raw
 from adogp.data.plan import Plan
 from adogp.data.readahead import in_parallel
@@ -23,7 +25,7 @@ from adogp.data.team import Team
 from adogp.errors import AdogpError, Outgrown, QuotedBreak, explained
 from adogp.learning.recipe import precision
 from adogp.learning.rows import Rows, concatenate
-from adogp.messages import log
+from adogp.messages import log, without_repeats
 from adogp.settings import Columns, Learning, Reading
 
 Result = TypeVar("Result")
@@ -68,6 +70,8 @@ class Intake(ExitStack):
         self.request, self.team = request, team or Team()
         self.sequential = self.scanned = False
         self.attempts = 0
+        self.enter_context(without_repeats())
+        self._advice: list[str] = []
         self.originals: list[Part] = []
         self._learners, self._saved, self._scratch = learners, saved, scratch
         self._dtype = precision(request.settings)
@@ -80,7 +84,10 @@ class Intake(ExitStack):
             try:
                 self._open()
                 self.schema = agreed if agreed and not self.attempts else self._design()
-                return work()
+                result = work()
+                for remark in self._advice:  # last, so that no remark is taken for the cause of an error
+                    log.info(remark)
+                return result
             except QuotedBreak:
                 self.sequential = True
             except Outgrown as error:
@@ -109,6 +116,9 @@ class Intake(ExitStack):
         traits = self.traits
         self.plan = Plan(traits.rows, traits.chunk_rows, sharers, settings.passes, settings.shuffle, settings.seed)
 
+    def input_print(self) -> str:
+        return input_print(self.team, self.originals if self.request.per_rank or self.team.rank == 0 else [])
+
     def _share(self, opener: Callable[[], list[Part]]) -> None:
         """Open the input wherever it will be read."""
         team, self.source = self.team, None
@@ -126,6 +136,7 @@ class Intake(ExitStack):
             if self.traits.seekable and team.size > 1:
                 self._join(opener)
         self.rereadable = all(traits.rereadable for traits in everyone)
+        self.all_piped = not any(traits.rereadable for traits in everyone)
         self._all_seekable = all(traits.seekable for traits in everyone)
         self.rows = sum(traits.rows for traits in everyone) if self.rereadable else 0
 
@@ -185,11 +196,30 @@ class Intake(ExitStack):
         request, team = self.request, self.team
         sample, complete = self._sample()
         unseen = 0 if complete else max(1, self.rows - sum(p.size for p in sample)) if self.rereadable else math.inf
-        if self._saved is not None:
-            return grow(self._saved, self._scan(self._saved)) if self.scanned else self._saved
+        if self._saved is None:
+            schema = self._design_anew(sample, unseen)
+        else:
+            schema = team.lead(partial(scale_blanks, self._saved, sample, request.settings))
+            schema = grow(schema, self._scan(schema)) if self.scanned else schema
+        self._advice = team.lead(lambda: list(advice(schema, sample, request.columns, request.settings)))
+        if request.per_rank and paths_in(request.data):
+            with suppress(AdogpError):
+                unread = expand_paths(request.data, team.size)[0]
+                self._advice.append(f"{unread} was not read: there is no rank {team.size}.")
+        return schema
+
+    def _design_anew(self, sample: list[Piece], unseen: float) -> Schema:
+        request, team = self.request, self.team
         choices = request.columns, request.settings, unseen
-        draft = team.lead(lambda: design_features(sample, request.reading, *choices))
+
+        def outline() -> Schema:
+            return design_features(sample, request.reading, *choices, self._all_seekable)
+
+        draft = team.lead(outline)
         findings = self._scan(draft) if self.scanned else None
+        if findings and findings.evidence:
+            sample = [*sample, *findings.pieces]
+            findings = self._scan(draft := team.lead(outline))
         return team.lead(lambda: design_labels(draft, sample, findings, *choices))
 
     def _scan(self, schema: Schema) -> Findings:

@@ -25,6 +25,12 @@ def paths_in(data: Any) -> list[str] | None:
     return [os.fspath(item) for item in items] if all(isinstance(i, str | os.PathLike) for i in items) else None
 
 
+def with_labels(data: Any, labels: Any) -> Any:
+    if labels is not None and (paths_in(data) or isinstance(data, Iterator)):
+        raise AdogpError("a file or an iterator brings its own labels: name their column, or yield (rows, labels).")
+    return data if labels is None else (data, labels)
+
+
 def is_per_rank(data: Any) -> bool:
     marked = {RANK in path for path in paths_in(data) or ()}
     if len(marked) > 1:
@@ -95,8 +101,12 @@ def _memory_part(data: Any, reading: Reading, name: str = "the data") -> Part:
         return Frame(name, features if _is_frame(features, "polars") else from_pandas(features), labels)
     if isinstance(features, Iterator) and labels is None:
         return Blocks(features, reading)
+    if np.ma.isMaskedArray(features):
+        features = np.ma.filled(features.astype(np.result_type(features, np.float32)), np.nan)
     with explained(f"{name} is not a path, an array, a matrix, a frame or an iterator of those", ValueError):
-        return Dense(name, np.asarray(features), labels)
+        if not (array := np.asarray(features)).ndim:
+            raise ValueError(f"it is a {type(features).__name__}")
+    return Dense(name, array, labels)
 
 
 class Blocks(Part):
@@ -112,3 +122,5 @@ class Blocks(Part):
         for number, block in enumerate(self._blocks, 1):
             # Blocks are read ahead, and a generator may fill the same buffer again.
             yield from _memory_part(copy.deepcopy(block), self._reading, f"block {number}").stream(wanted)
+            if self.closing:
+                return

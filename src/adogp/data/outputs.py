@@ -11,6 +11,8 @@ from adogp.errors import AdogpError, explained
 @contextmanager
 def replacing(path: str | Path, overwrite: bool = True) -> Iterator[Path]:
     """A path to write to, which becomes `path` once all went well."""
+    if path == "-":
+        raise AdogpError("--out needs the name of a file.")
     path = Path(path)
     if path.is_dir():
         raise AdogpError(f"cannot write {path}: it is a folder.")

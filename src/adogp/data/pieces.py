@@ -55,8 +55,10 @@ class Table:
     def where(self, row: int, column: int) -> str:
         if self.names is None and self.numbers.shape[1] == 1:
             return self.origin.where(row)
-        title = f'"{self.names[column]}"' if self.names and self.names[column] else column + 1
-        return f"{self.origin.where(row)}, column {title}"
+        return f"{self.origin.where(row)}, {self.title(column)}"
+
+    def title(self, column: int) -> str:
+        return f'column "{self.names[column]}"' if self.names and self.names[column] else f"column {column + 1}"
 
 
 @dataclass
@@ -131,6 +133,8 @@ class Part:
     """An estimate; 0 if there is none."""
     chunk_rows = 4096
     """As many rows as are best handled at once."""
+    closing = False
+    """Set from outside, to end a pipe's stream at the next border between rows."""
 
     def read(self, spans: Sequence[Span]) -> Raw:
         raise NotImplementedError

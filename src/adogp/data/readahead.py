@@ -3,6 +3,7 @@
 import os
 import queue
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,6 +11,7 @@ from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_LAST_WAIT = 0.5
 
 
 def cores() -> int:
@@ -36,6 +38,7 @@ class ReadAhead(Generic[Item]):
         self._queue: queue.Queue[tuple[Item | None, BaseException | None]] = queue.Queue(depth)
         self._returned: deque[Item] = deque()
         self._finished = self._closed = False
+        self._silence: float | None = None
         threading.Thread(target=self._run, args=(items,), daemon=True).start()
 
     def _run(self, items: Iterable[Item]) -> None:
@@ -56,6 +59,9 @@ class ReadAhead(Generic[Item]):
         """The next item, or None if there is none yet, or none left."""
         if self._returned:
             return self._returned.popleft()
+        if self._silence is not None:
+            self._silence = self._silence if self._queue.empty() else time.monotonic()
+            self._finished |= time.monotonic() > self._silence + _LAST_WAIT
         if self._finished or (not patience and self._queue.empty()):
             return None
         try:
@@ -66,6 +72,10 @@ class ReadAhead(Generic[Item]):
         if error is not None:
             raise error
         return item
+
+    def wind_down(self) -> None:
+        """From now on, a moment's silence counts as the end."""
+        self._silence = time.monotonic()
 
     def put_back(self, items: list[Item]) -> None:
         self._returned.extendleft(reversed(items))

@@ -49,7 +49,7 @@ class Source:
     def _in_order(self, sizes: Sizes, passes: int) -> Iterator[Raw]:
         for _ in range(passes):
             for part in self.parts:
-                yield from part.stream(sizes)
+                yield from () if part.closing else part.stream(sizes)
 
     def stream(self, sizes: Sizes = largest, passes: int = 1) -> ReadAhead[Raw]:
         """Every row, in order. A pipe has only the one stream, whose chunk sizes its first caller sets."""
@@ -57,6 +57,13 @@ class Source:
             return ReadAhead(self._in_order(sizes, passes))
         self._pipe = self._pipe or ReadAhead(self._in_order(sizes, 1))
         return self._pipe
+
+    def close_pipe(self) -> None:
+        """End the stream with the rows that have already been taken from the pipe."""
+        for part in self.parts:
+            part.closing = True
+        if self._pipe is not None:
+            self._pipe.wind_down()
 
     def chunks(self, plan: Plan) -> Iterator[tuple[int, list[Raw]]]:
         """Every chunk of a plan, with its number, for a reader that is alone."""

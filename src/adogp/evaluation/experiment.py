@@ -14,8 +14,9 @@ from adogp.evaluation.theory import Delays
 from adogp.learning.learner import knowledge_in, starting_point
 from adogp.learning.recipe import Recipe
 from adogp.network.graphs import build_graph
+from adogp.results.about import describe_job, describe_run
 from adogp.results.history import summarise
-from adogp.results.record import Record, describe_job, describe_run
+from adogp.results.record import Record
 from adogp.results.trained import TrainedModel
 from adogp.settings import Simulation
 from adogp.simulator.dealing import deal, load_stream
@@ -72,7 +73,7 @@ class Experiment:
             *own, final = model.tallies(test, [*engine.models(), model.weights])
             summary |= final.figures(bool(model.classes))
             summary["test_loss_per_learner"] = [tally.loss / (tally.weight or 1.0) for tally in own]
-        about = describe_run("simulate", request, self.simulation, recipe) | {"summary": summary}
+        about = describe_run("simulate", self.intake, self.simulation, recipe, self.init, test) | {"summary": summary}
         return Record(about, model, lambda: seen.histories, curves)
 
     def _add_regret(

@@ -38,6 +38,8 @@ def hindsight(record: Record) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     def evaluate() -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         if not intake.rereadable:
             raise AdogpError("it read a pipe")
+        if intake.input_print() != about["prints"]["input"]:
+            raise AdogpError("its data has changed")
         passes = _cached(lambda: (rows for _, rows in intake.all_rows()))
         curves = single_learner(recipe, starting_point(recipe, settings.seed), passes(), scale)
         if curves and curves["single_rows"][-1] != summary["examples"]:
@@ -53,7 +55,7 @@ def hindsight(record: Record) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             "best_radius": best.radius,
         }, curves
 
-    with Intake(Request(paths, reading, columns, settings), 1, saved=model.schema) as intake:
+    with Intake(Request(paths, reading, columns, settings), 1, saved=model.open_schema) as intake:
         return intake.attempt(evaluate, model.schema)
 
 

@@ -4,9 +4,11 @@ A row is first put in *focus*: its values, and the stretch of state that it touc
 `count` numbers. For a dense row that is the state itself; for a sparse one it is a gathered copy.
 """
 
+from typing import Any
+
 import numpy as np
 
-from adogp.compiled.lanes import LANES, load, load_some, over_root, padded, prefetch, store, total, zeros
+from adogp.compiled.lanes import LANES, at_most, load, load_some, over_root, padded, prefetch, store, total, zeros
 from adogp.compiled.linking import PART
 from adogp.learning.memory import (
     CORRECT,
@@ -14,7 +16,6 @@ from adogp.learning.memory import (
     IMPORTANCE,
     LOSS,
     NORM,
-    OUTLIERS,
     PRIOR,
     RECENT,
     RESTRAINT,
@@ -37,7 +38,7 @@ PROJECT_ALL = PROJECT_EACH = PROJECT_LAZILY = LOOK_AHEAD = NARROW_WIDTH = PART
 Focus = tuple[np.ndarray, np.ndarray, int]
 Outcome = tuple[float, bool, float, float]
 
-_OUTLIER = 16.0
+_FREE_GROWTH, _MOST_GROWTH = 100.0, 1e31
 _SMALLEST_SCALE = 1e-20
 _SHARED = -1  # where the state keeps its one accumulator, when it has only one
 
@@ -166,11 +167,8 @@ def update(
             slope = desk.slopes[0 if ONE_OUTPUT else plane]
             fall += slope * slope * total(reach)
         damping = 1.0 + step * gauges[RESTRAINT] * stiffness * fall
-        if damping > _OUTLIER:  # or one wild row would swell the accumulators, and freeze its features for good
-            share *= (_OUTLIER / damping) ** 2
-            gauges[OUTLIERS] += 1.0  # the store keeps this a branch, so that no other row waits for `damping` here
         if ONE_ACCUMULATOR:
-            state[_SHARED] += share * fall * tuning.per_entry
+            state[_SHARED] += min(share * fall * tuning.per_entry, state[_SHARED] + _FREE_GROWTH)
     else:
         damping = 1.0
     length = 0.0
@@ -184,7 +182,7 @@ def update(
             store(nearby, at, change if SPARSE else load(nearby, at) + change)
             if PER_FEATURE:
                 at += planes * count
-                change = direction * direction * gain
+                change = accumulation(direction * direction, gain, load(nearby, at), state, tuning)
                 store(nearby, at, change if SPARSE else load(nearby, at) + change)
     if SPARSE:
         scatter(rows, row, count, state, gauges, desk, tuning)
@@ -198,6 +196,16 @@ def update(
     gauges[SEEN] += 1.0
     gauges[RECENT] += (loss - gauges[RECENT]) * (1.0 / (gauges[SEEN] + 4.0) if gauges[SEEN] < 96.0 else 0.01)
     return length
+
+
+def accumulation(squares: Any, gain: float, accumulators: Any, state: np.ndarray, tuning: Tuning) -> Any:
+    """What a row adds to a lane of accumulators: AdaGrad's squared gradient, with two guards.
+
+    A feature that has outgrown its scale adds more, which keeps its effect on the score in bounds. But no row
+    adds much more than is there, so that a single wild one cannot freeze its features for good.
+    """
+    growth = squares * gain * (squares * tuning.per_large_square + 1.0)
+    return at_most(growth, at_most(accumulators + _FREE_GROWTH, zeros(state) + _MOST_GROWTH))
 
 
 def shrink(state: np.ndarray, gauges: np.ndarray, tuning: Tuning) -> None:

@@ -46,8 +46,9 @@ def starting_point(recipe: Recipe, seed: int, saved: Knowledge | None = None) ->
     weights = recipe.first_weights(seed)
     if saved is None:
         return Knowledge(weights)
-    weights[: saved.weights.shape[0], : saved.weights.shape[1]] = saved.weights
-    return saved._replace(weights=weights)
+    kept = saved.weights[:, : recipe.shape.width]  # what is cut off is a dense model's padding
+    weights[: kept.shape[0], : kept.shape[1]] = kept
+    return saved._replace(weights=weights, accumulators=saved.accumulators[..., : recipe.shape.width])
 
 
 class Learner:

@@ -20,12 +20,11 @@ TOUCHED = 6  # non-zeros since it was
 STEP = 7  # what the step rule last gave: the step,
 RESTRAINT = 8  # how strongly to damp it,
 PRIOR = 9  # and what to add to the accumulators
-OUTLIERS = 10  # rows whose step was damped very hard
-MIXED = 11  # all the weight that it has absorbed
-LOSS = 12  # sums over this learner's rows, weighted by importance
-CORRECT = 13
-IMPORTANCE = 14
-GAUGES = 15
+MIXED = 10  # all the weight that it has absorbed
+LOSS = 11  # sums over this learner's rows, weighted by importance
+CORRECT = 12
+IMPORTANCE = 13
+GAUGES = 14
 
 
 class Tuning(NamedTuple):
@@ -41,6 +40,7 @@ class Tuning(NamedTuple):
     guessing_loss: float
     most_ease: float
     per_entry: float
+    per_large_square: float
 
 
 class Desk(NamedTuple):

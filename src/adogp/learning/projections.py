@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adogp.errors import explained
 from adogp.settings import choose
 
 
@@ -14,7 +15,7 @@ from adogp.settings import choose
 class Projection:
     """`separable` says that each weight is bounded by itself, so that a sparse row costs only its non-zeros."""
 
-    function: Callable[[np.ndarray, float], None]
+    function: Callable[[np.ndarray, float], Any]
     separable: bool = False
 
     @property
@@ -70,6 +71,32 @@ PROJECTIONS = {
 }
 
 
-def chosen_projection(option: Any) -> Projection:
+def chosen_projection(option: Any, planes: int, width: int, used: tuple[int, int], sparse: bool) -> Projection:
+    """For a model whose real slots are the range `used` of `width`."""
     found = choose("projection", option, PROJECTIONS)
-    return found if isinstance(found, Projection) else Projection(found)
+    projection = found if isinstance(found, Projection) else Projection(found)
+    if projection in PROJECTIONS.values():
+        return projection  # these leave the other slots at zero
+    probe = np.ones(planes * (used[1] - used[0]))
+    with explained(f"cannot use the projection {option if isinstance(option, str) else projection.name}", Exception):
+        if (result := projection.function(probe, 1.0)) is not None and result is not probe:
+            raise ValueError("it must change the weights in place, as in weights[:] = ..., and return nothing")
+    if projection.separable:
+        return projection
+    runs, scale = (1, planes) if sparse else (planes, 1)
+    return Projection(_on_real_slots(projection.function, runs, width * scale, used[0] * scale, used[1] * scale))
+
+
+def _on_real_slots(function: Any, runs: int, width: int, first: int, last: int) -> Any:
+    """`function` sees only the slots from `first` to `last` of each run, and so gives no weight to padding."""
+    count = last - first
+
+    def project(weights: np.ndarray, radius: float) -> None:
+        for j in range(runs * count):
+            weights[j] = weights[j // count * width + first + j % count]
+        function(weights[: runs * count], radius)
+        for j in range(runs * width - 1, -1, -1):
+            slot = j % width - first
+            weights[j] = weights[j // width * count + slot] if 0 <= slot < count else 0.0
+
+    return project

@@ -19,10 +19,15 @@ from adogp.learning.steps import RULES, default_step
 from adogp.settings import Learning
 
 MOST_WEIGHTS = 2**28
+_LARGE = 16.0
+"""A value this many times the typical one has outgrown its scale."""
 
 
 class Shape(NamedTuple):
-    """What a learner needs to know of its rows. The last three are estimates, from a sample."""
+    """What a learner needs to know of its rows.
+
+    `entries`, `row_norm` and `guessing_loss` are estimates, from a sample. `used` is the range of real slots.
+    """
 
     width: int
     sparse: bool
@@ -30,6 +35,7 @@ class Shape(NamedTuple):
     entries: float = 1.0
     row_norm: float = 1.0
     guessing_loss: float = 1.0
+    used: tuple[int, int] | None = None
 
 
 def precision(settings: Learning) -> np.dtype:
@@ -54,18 +60,20 @@ class Recipe:
     def design(cls, model: Model, shape: Shape, settings: Learning, learners: int, rows: float) -> Self:
         if settings.radius is None and settings.projection != "l2":
             raise AdogpError("--projection needs --radius.")
-        return cls(
+        recipe = cls(
             model,
             shape,
             precision(settings),
             settings.factors if model.factored else 0,
             settings.step_rule,
             settings.step or default_step(settings.step_rule, learners, shape.row_norm, rows),
-            chosen_projection(settings.projection) if settings.radius else None,
-            settings.radius or math.inf,
-            settings.l2,
-            learners,
+            penalty=settings.l2,
+            learners=learners,
         )
+        if settings.radius is None:
+            return recipe
+        slots = recipe.planes, shape.width, shape.used or (0, shape.width), shape.sparse
+        return replace(recipe, projection=chosen_projection(settings.projection, *slots), radius=settings.radius)
 
     def __post_init__(self) -> None:
         if self.planes * self.shape.width > MOST_WEIGHTS:
@@ -115,6 +123,7 @@ class Recipe:
             # Squared loss has no bound on its slope, so its damping is never relaxed.
             float(1 if self.model.task == "regression" else self.learners),
             1.0 / (shape.entries * self.planes),
+            shape.entries / (_LARGE * shape.row_norm) ** 2,
         )
 
     def link(self, kernel: Callable[..., Any], **more: Any) -> Callable[..., Any]:

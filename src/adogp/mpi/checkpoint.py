@@ -16,23 +16,15 @@ from adogp.mpi.feed import Ledger
 from adogp.mpi.world import World
 from adogp.results.files import (
     MODEL_FILE,
-    ModelFile,
     model_image,
     rank_file,
     rank_image,
     read_history,
-    read_model,
     read_resumption,
 )
 from adogp.results.folder import RunFolder, verify
 from adogp.results.history import History
 from adogp.results.trained import TrainedModel
-from adogp.settings import flag
-
-FREE_TO_CHANGE = (
-    *("topology", "round_seconds", "checkpoint_every", "time_limit"),
-    *("block_delay", "jitter", "straggler", "freeze"),
-)
 
 
 def input_state(world: World, intake: Intake) -> dict[str, Any]:
@@ -88,12 +80,6 @@ class Checkpoint:
     about: dict[str, Any]
     model: TrainedModel
 
-    @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
-        verify(path, [MODEL_FILE])
-        saved: ModelFile = read_model(path / MODEL_FILE)
-        return cls(path, saved.about, saved.model)
-
     @property
     def state(self) -> dict[str, Any]:
         return self.about["checkpoint"]
@@ -107,7 +93,8 @@ class Checkpoint:
         per_rank, state = intake.request.per_rank, self.state
         if not state["rereadable"] and not intake.rereadable:
             log.info("a pipe cannot be rewound: resuming the model only, with whatever rows come now.")
-            return
+            if intake.all_piped:
+                return
         if per_rank != self.about["per_rank"] or state["rereadable"] != intake.rereadable:
             raise AdogpError(
                 f"cannot resume: the run read {', '.join(self.about['data'])}. --init goes on with other data."
@@ -142,7 +129,7 @@ class Checkpoint:
                 histories.append(read_history(path))
                 if rank >= world.size:
                     histories[-1].metrics["weight"][-1] = 0.0
-                if rank < self.learners and intake.rereadable:
+                if rank < self.learners and intake.traits.rereadable:
                     done, begun = read_resumption(path, "done", "begun")
                     ledger.merge(Ledger(np.unpackbits(done).astype(bool), dict(begun.tolist())))
                 if rank == world.rank and world.size == self.learners:
@@ -152,13 +139,3 @@ class Checkpoint:
         for other in world.each(read):
             ledger.merge(other)
         return ledger, histories
-
-
-def refuse_other_settings(saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    for name, value in now.items():
-        if name not in FREE_TO_CHANGE and saved.get(name, value) != value:
-            raise AdogpError(f"cannot resume: the run has {flag(name)} {_shown(saved[name])}, not {_shown(value)}.")
-
-
-def _shown(value: Any) -> str:
-    return "unset" if value in (None, []) else ",".join(value) if isinstance(value, list) else str(value)

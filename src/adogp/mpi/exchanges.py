@@ -60,9 +60,9 @@ class Exchange:
     def close(self) -> None:
         pass
 
-    def rest(self) -> None:
+    def rest(self, seconds: float = 0.0002) -> None:
         start = time.perf_counter()
-        time.sleep(0.0002)
+        time.sleep(seconds)
         self.traffic.seconds_waiting += time.perf_counter() - start
 
     def wait_for(self, ready: Callable[[], object]) -> None:

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from adogp.compiled.caching import start_compiler, working_clock
+from adogp.data.fingerprint import input_print
 from adogp.data.intake import Intake, Request
-from adogp.data.opening import is_per_rank
+from adogp.data.opening import is_per_rank, open_parts, paths_in
+from adogp.data.team import Team
 from adogp.errors import AdogpError
 from adogp.messages import log
-from adogp.mpi.checkpoint import FREE_TO_CHANGE, Checkpoint, refuse_other_settings
+from adogp.mpi.checkpoint import Checkpoint
 from adogp.mpi.disturbance import Disturbance
+from adogp.mpi.resuming import kept_settings, refuse_other_settings
 from adogp.mpi.signals import stopping_on
 from adogp.mpi.supply import Counter
 from adogp.mpi.training import Attempt, Job
@@ -45,12 +48,15 @@ def run_job(
         if folder is not None:
             stack.enter_context(folder)
             world.lead(lambda: folder.claim(may_exist=resume or overwrite))
-        if resume and folder is not None and world.lead(lambda: _is_finished(folder)):
-            return read_record(folder.path)
-        resumed = world.lead(lambda: _last_checkpoint(folder)) if resume and folder else None
+        resumed = world.lead(partial(_resumed_run, folder)) if resume and folder else None
         if isinstance(init, str | Path):
             init = world.lead(partial(_saved_model, init))
-        request, training = _request(data, inherit(init, options), resumed, per_rank)
+        request, training = _request(data, inherit(init, options), resumed.about if resumed else None, per_rank)
+        if test is None and resumed is not None:
+            test = resumed.about["test"] or None
+        _refuse_disagreement(world, request, training, test)
+        if folder is not None and resumed is not None and resumed.about["summary"]["finished"]:
+            return _finished_run(world, folder, request)
         settings = request.settings
         if training.round_seconds and settings.algorithm != "d-ogp-allreduce":
             raise AdogpError("--round-seconds is for --algorithm d-ogp-allreduce.")
@@ -60,7 +66,7 @@ def run_job(
         shares_work = settings.algorithm not in SYNCHRONOUS or training.round_seconds
         counter = Counter(world) if shares_work and world.size > 1 and not request.per_rank else None
         world.on_exit = counter.free if counter else None
-        intake = Intake(request, world.size, world, init.schema if init else None, folder.path if folder else None)
+        intake = Intake(request, world.size, world, init.open_schema if init else None, folder.path if folder else None)
         stack.enter_context(intake)
         if resumed is not None:
             intake.sequential, intake.scanned = resumed.state["sequential"], resumed.state["scanned"]
@@ -75,27 +81,43 @@ def _saved_model(path: str | Path) -> TrainedModel:
     return read_record(path).model
 
 
-def _is_finished(folder: RunFolder) -> bool:
-    if folder.finished:
-        log.info(f"{folder.path} has already finished; there is nothing to resume.")
-    return folder.finished
-
-
-def _last_checkpoint(folder: RunFolder) -> Checkpoint | None:
-    path = folder.checkpoint()
-    if path is None:
+def _resumed_run(folder: RunFolder) -> Checkpoint | None:
+    if not folder.finished and folder.checkpoint() is None:
         log.info(f"{folder.path} has no checkpoint: starting from the first row.")
-    return None if path is None else Checkpoint.read(path)
+        return None
+    record = read_record(folder.path)
+    return Checkpoint(folder.contents(), record.about, record.model)
+
+
+def _finished_run(world: World, folder: RunFolder, request: Request) -> Record:
+    record = read_record(folder.path)
+    ranks = range(record.summary["learners"] if request.per_rank else 1)
+    if paths_in(request.data) or not request.per_rank:
+        parts = (part for rank in ranks for part in open_parts(request.data, request.reading, rank))
+        if world.lead(lambda: input_print(Team(), list(parts))) != record.about["prints"]["input"]:
+            raise AdogpError(f"cannot resume: {folder.path} has finished, on other data than this.")
+    log.info(f"{folder.path} has already finished; there is nothing to resume.")
+    return record
 
 
 def _request(
-    data: Any, options: dict[str, Any], resumed: Checkpoint | None, per_rank: bool
+    data: Any, options: dict[str, Any], resumed: dict[str, Any] | None, per_rank: bool
 ) -> tuple[Request, Training]:
-    """A resumed run keeps every setting that is not given again."""
-    saved = resumed.about["settings"] if resumed else {}
-    given = {name: value for name, value in saved.items() if name not in FREE_TO_CHANGE or name == "topology"} | options
+    """A resumed run, which is given by its `about`, keeps every setting that is not given again."""
+    given = kept_settings(resumed, options) | options if resumed else dict(options)
     groups = Reading.take(given), Columns.take(given), Learning.take(given), Training.take(given)
     refuse_unknown(given)
-    for group in groups:
-        refuse_other_settings(saved, group.describe())
+    if resumed is not None:
+        refuse_other_settings(resumed, groups)
     return Request(data, *groups[:3], per_rank or is_per_rank(data)), groups[3]
+
+
+def _refuse_disagreement(world: World, request: Request, training: Training, test: Any) -> None:
+    """Ranks that differ in their settings would hang, or cut the input differently. Only their sleeps may differ."""
+    own = request.reading.describe() | request.columns.describe() | request.settings.describe()
+    own |= {"round_seconds": training.round_seconds, "per_rank": request.per_rank, "test": test is not None}
+    first, *others = world.each(lambda: own)
+    for rank, settings in enumerate(others, 1):
+        for name, value in settings.items():
+            if value != first[name]:
+                raise AdogpError(f"all ranks need the same {name}: rank 0 has {first[name]!r}, rank {rank} {value!r}.")

@@ -1,7 +1,7 @@
 """What a learner does from its first row to its last."""
 
 from dataclasses import dataclass
-from time import perf_counter, sleep
+from time import perf_counter
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class Loop:
         if self.world.cores < 1 and not exchange.synchronous and not self.disturbance.sleeps:
             # With more ranks than cores, a rank would learn a whole time slice's rows with no word from the others.
             # The shortest sleep makes them take turns; sched_yield does not.
-            sleep(1e-6)
+            exchange.rest(1e-6)
         end = perf_counter()
         recorder.seconds_learning += learned - absorbed
         recorder.seconds_exchanging += absorbed - start + end - learned

@@ -20,6 +20,7 @@ class Pause:
         # Only rank 0 watches the clock, or all would raise the alarm at once.
         self._every = every if every and world.rank == 0 else math.inf
         self._deadline = deadline if deadline and world.rank == 0 else math.inf
+        self._heeds_signals = True
         self.rearm()
 
     def rearm(self) -> None:
@@ -27,6 +28,12 @@ class Pause:
         self._sends: list[Any] = []
         self._heard = 0
         self._next = min(self._deadline, time.monotonic() + self._every)
+
+    def disarm(self) -> None:
+        """From now on, only an error calls a halt."""
+        self._every = self._deadline = math.inf
+        self._heeds_signals = False
+        self.rearm()
 
     def request(self, reason: str) -> None:
         if self._reason is None:
@@ -36,7 +43,7 @@ class Pause:
             self._reason = reason
 
     def due(self) -> bool:
-        if signals.received:
+        if signals.received and self._heeds_signals:
             self.request(SIGNAL)
         elif (now := time.monotonic()) >= self._next:
             self.request(TIME_LIMIT if now >= self._deadline else PERIODIC)

@@ -25,9 +25,10 @@ from adogp.mpi.recorder import Recorder
 from adogp.mpi.supply import Counter
 from adogp.mpi.world import World
 from adogp.network.graphs import Graph
+from adogp.results.about import describe_job, describe_run
 from adogp.results.folder import RunFolder
 from adogp.results.history import METRICS, History, summarise
-from adogp.results.record import Record, describe_job, describe_run, histories_in
+from adogp.results.record import Record, histories_in
 from adogp.results.trained import TrainedModel
 from adogp.settings import Training
 
@@ -67,7 +68,8 @@ class Attempt:
         self.ledger, self.earlier = resumed.restore(world, intake, self.learner) if resumed else (Ledger(), [])
         self.seconds_before = resumed.about["summary"]["learn_seconds"] if resumed else 0.0
         self.schedule = BlockSchedule(self.recipe, settings.block, rows / world.size)
-        self.about = describe_run("train", intake.request, job.training, self.recipe)
+        self.about = describe_run("train", intake, job.training, self.recipe, job.init, job.test)
+        self.about["prints"] |= {"init": first} if resumed and (first := resumed.about["prints"].get("init")) else {}
         self.input_state: dict[str, Any] | None = None
         world.each(self._rehearse)
         # Ranks wait for one that compiles, so the clock that is furthest behind is the true one.
@@ -120,6 +122,9 @@ class Attempt:
                         break
                     self._save(*self._gather("its last checkpoint"))
                     loop.pause.rearm()
+                if not finished and ERROR not in reasons and self.intake.all_piped:
+                    failure = self._learn_what_was_read()
+                    reasons |= loop.pause.agree(True)[0]
             except AdogpError as error:  # every rank has it
                 failure, reasons, finished = error, set(), False
             world.meanwhile = lambda: None
@@ -129,6 +134,14 @@ class Attempt:
             self._rescue()
         world.each(lambda: _reraise(failure))
         return self._conclude(None if finished else min(reasons - {PERIODIC}))
+
+    def _learn_what_was_read(self) -> Exception | None:
+        """Before a stop: rows that were read ahead from a pipe cannot be put back."""
+        if self.intake.source is not None:
+            self.intake.source.close_pipe()
+        self.loop.pause.disarm()
+        self.loop.disturbance = Disturbance(Training(), self.world.rank, self.world.size, 0)
+        return self.loop.run()
 
     def _rescue(self) -> None:
         """A pipe's rows cannot be learned again, so what they taught is kept."""

@@ -41,7 +41,7 @@ def rank_and_numbers(name: str, text: str, form: str, learners: int) -> tuple[in
             return int(rank), numbers
     except ValueError:
         pass
-    raise AdogpError(f"{flag(name)} must be {form}, with a rank from 0 to {learners - 1}; found {text!r}.")
+    raise AdogpError(f"{flag(name)} must be the text {form}, with a rank from 0 to {learners - 1}; found {text!r}.")
 
 
 def slowness(learners: int, stragglers: Sequence[str], speeds: tuple[str, ...] = ()) -> np.ndarray:

@@ -26,6 +26,10 @@ class Entry:
     def simulated(self) -> bool:
         return self.record.about["command"] == "simulate"
 
+    @cached_property
+    def prints(self) -> dict[str, str]:
+        return self.record.about["prints"] | {"graph": str(self.record.graph.targets)}
+
     @property
     def duration(self) -> float:
         return self.summary["simulated_time" if self.simulated else "learn_seconds"]

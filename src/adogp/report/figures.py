@@ -186,7 +186,7 @@ def _graph(figure: Figure, groups: list[Group], target: float) -> bool:
             width=min(1.0, 12 / (1 + graph.number_of_edges()) ** 0.5),
             font_size=8,
         )
-        axes.set_aspect("equal")
+        axes.set(aspect="equal", xlim=(-1.2, 1.2), ylim=(-1.2, 1.2))
     return True
 
 
@@ -210,8 +210,17 @@ FIGURES = {
     "time-to-loss": Kind(
         "Time to reach a loss", "When the progressive loss went below the target for good.", _time_to_loss
     ),
-    "consensus": Kind("Consensus error", "Root mean square over the learners, estimated from sketches.", _consensus),
-    "weights": Kind("Push-sum weights", "A learner's step is divided by its weight.", _weights),
+    "consensus": Kind(
+        "Consensus error",
+        "Root mean square over the learners, estimated from sketches. Ranks record at their own moments, "
+        "so on MPI even Allreduce shows some.",
+        _consensus,
+    ),
+    "weights": Kind(
+        "Push-sum weights",
+        "A learner's step is divided by its weight. The rest of the weight is in messages on their way.",
+        _weights,
+    ),
     "traffic": Kind("Traffic", "An Allreduce counts as one message for each rank.", _traffic),
     "time-spent": Kind(
         "Where each rank's time went", "Each group's first run. Injected sleeps count as learning.", _time_spent

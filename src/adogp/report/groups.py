@@ -42,11 +42,39 @@ def _traits(entry: Entry) -> dict[str, Any]:
     return {name: value for name, value in traits.items() if name not in _INCIDENTAL}
 
 
-def group_entries(entries: list[Entry]) -> list[Group]:
+def _sorted_by_traits(entries: list[Entry], traits: Callable[[Entry], dict[str, Any]]) -> dict[str, list[Entry]]:
     members: dict[str, list[Entry]] = {}
     for entry in entries:
-        members.setdefault(json.dumps(_traits(entry), sort_keys=True), []).append(entry)
-    traits = [_traits(group[0]) for group in members.values()]
+        members.setdefault(json.dumps(traits(entry)), []).append(entry)
+    return members
+
+
+def _split(entries: list[Entry]) -> dict[str, list[Entry]]:
+    """Runs of the same settings may differ in their arrays, graphs or functions.
+
+    That sets them apart if it happens with one seed. Otherwise it is taken to come from the seed.
+    """
+    twins = _sorted_by_traits(entries, lambda entry: {"seed": entry.record.settings["seed"]}).values()
+    names = {name: None for entry in entries for name in entry.prints}
+    variants = {name: [entry.prints.get(name) for entry in entries] for name in names}
+    telling = {
+        name: list(dict.fromkeys(found))
+        for name, found in variants.items()
+        if None in found or any(len({e.prints.get(name) for e in some}) > 1 for some in twins)
+    }
+
+    def traits(entry: Entry) -> dict[str, Any]:
+        own = {name: entry.prints.get(name) for name in telling}
+        return _traits(entry) | {f"{name} no.": telling[name].index(own[name]) + 1 for name in own if own[name]}
+
+    return _sorted_by_traits(entries, traits)
+
+
+def group_entries(entries: list[Entry]) -> list[Group]:
+    members = {
+        key: some for alike in _sorted_by_traits(entries, _traits).values() for key, some in _split(alike).items()
+    }
+    traits = [json.loads(key) for key in members]
     # Take a setting into the names only if it tells more groups apart; a tuned step seldom does.
     shown = ["algorithm"]
     for name in sorted({n: 0 for some in traits for n in some}, key=lambda n: (n in ("step", "rows"), n != "command")):

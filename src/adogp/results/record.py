@@ -1,21 +1,16 @@
 """A run as a whole, in memory or read from its folder."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from adogp.data.intake import Request
-from adogp.data.opening import paths_in
-from adogp.learning.recipe import Recipe
 from adogp.network.graphs import Graph
-from adogp.results.files import MODEL_FILE, Arrays, library_versions, rank_file, read_history, read_model
+from adogp.results.files import MODEL_FILE, Arrays, rank_file, read_history, read_model
 from adogp.results.folder import SUMS, RunFolder, verify
 from adogp.results.history import History
 from adogp.results.trained import TrainedModel
-from adogp.settings import Options
 
 
 @dataclass
@@ -42,26 +37,6 @@ class Record:
     @cached_property
     def graph(self) -> Graph:
         return Graph([history.targets for history in self.histories[: self.summary["learners"]]])
-
-
-def describe_run(command: str, request: Request, more: Options, recipe: Recipe) -> dict[str, Any]:
-    """What every file of a run says about it."""
-    settings: dict[str, Any] = {}
-    for options in (request.reading, request.columns, request.settings, more):
-        settings |= options.describe()
-    return {
-        "command": command,
-        "data": [os.path.abspath(path) for path in paths_in(request.data) or ()],
-        "per_rank": request.per_rank,
-        "settings": settings,
-        "step": recipe.step,
-        "versions": library_versions(),
-    }
-
-
-def describe_job(recipe: Recipe, algorithm: str) -> dict[str, Any]:
-    """How every summary starts."""
-    return {"algorithm": algorithm, "model": recipe.model.name, "learners": recipe.learners, "step": recipe.step}
 
 
 def histories_in(folder: Path, count: int) -> list[History]:

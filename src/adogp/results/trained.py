@@ -8,7 +8,8 @@ import numpy as np
 
 from adogp.data.encoding.labels import UNKNOWN, label_text
 from adogp.data.encoding.schema import Schema
-from adogp.data.opening import open_parts
+from adogp.data.encoding.tables import TableFeatures
+from adogp.data.opening import open_parts, with_labels
 from adogp.data.pieces import Piece, Raw, Words
 from adogp.data.readahead import in_parallel
 from adogp.data.source import Source
@@ -80,13 +81,21 @@ class TrainedModel:
         """`[plane, slot]`, for scaled features. Slot 0 is the intercept; see docs/formats.md."""
         return self.knowledge.weights
 
+    @property
+    def open_schema(self) -> Schema:
+        """The schema to go on from, in which a column that has taught the model anything keeps its scale."""
+        features = self.schema.features
+        if isinstance(features, TableFeatures):
+            features = replace(features, blank=[k for k in features.blank if not self.weights[0, 1 + k]])
+        return replace(self.schema, features=features)
+
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
-        """Each row's class, as a number if all classes are numbers, or its amount."""
+        """Each row's class, as a number if the classes were numbers, or its amount."""
         found = np.concatenate([[], *(scored.predictions for scored in self.stream(data, Tally(), **reading))])
         keys = self.schema.labels.keys
         if not keys:
             return found
-        if any(isinstance(key, str) for key in keys):
+        if self.schema.labels.worded or any(isinstance(key, str) for key in keys):
             truths = keys == ["false", "true"]
             return np.array([False, True] if truths else self.classes)[found.astype(int)]
         numbers = np.array(keys, float)
@@ -99,9 +108,9 @@ class TrainedModel:
         runs: list[Any] = [scored.probabilities for scored in self.stream(data, Tally(), **reading)]
         return np.concatenate([np.empty((0, len(self.classes))), *runs])
 
-    def evaluate(self, data: Any, **reading: Any) -> dict[str, Any]:
+    def evaluate(self, data: Any, labels: Any = None, **reading: Any) -> dict[str, Any]:
         """`test_examples`, `test_loss` and `test_accuracy` on labelled rows."""
-        return self.tallies(data, [self.weights], **reading)[0].figures(bool(self.classes))
+        return self.tallies(with_labels(data, labels), [self.weights], **reading)[0].figures(bool(self.classes))
 
     def stream(self, data: Any, tally: Tally, **reading: Any) -> Iterator[Scored]:
         """Predictions in the input's order. Labelled rows are added to `tally`."""

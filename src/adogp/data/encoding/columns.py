@@ -45,6 +45,13 @@ def word_counts(places: Sequence[Place], missing: Collection[str]) -> Counter[st
     return counts
 
 
+def is_identifier(places: Sequence[Place]) -> bool:
+    """Whether there are many rows, and no two have the same word."""
+    rows = sum(table.size for table, _ in places)
+    words = [table.words[column].texts for table, column in places if column in table.words]
+    return 1000 <= rows <= sum(map(len, words)) and len(word_counts(places, ())) == rows
+
+
 def infer_column(position: int, places: Sequence[Place], missing: Collection[str], date_format: str | None) -> Column:
     """Numbers, dates or categories. A few stray words among numbers are errors, which encoding reports."""
     words = word_counts(places, missing)

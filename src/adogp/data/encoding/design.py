@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
+
 from adogp.data.encoding.labels import Census, Labels
 from adogp.data.encoding.pairs import SparseFeatures
 from adogp.data.encoding.schema import Findings, Schema
@@ -16,9 +18,14 @@ from adogp.settings import Columns, Learning, Reading, split_commas
 
 
 def design_features(
-    sample: Sequence[Piece], reading: Reading, columns: Columns, settings: Learning, unseen_rows: float
+    sample: Sequence[Piece],
+    reading: Reading,
+    columns: Columns,
+    settings: Learning,
+    unseen_rows: float,
+    spread: bool = False,
 ) -> Schema:
-    """A schema that has no labels yet."""
+    """A schema that has no labels yet. `spread` says that the sample comes from all over the input."""
     first = sample[0]
     for piece in sample:
         if type(piece) is not type(first):
@@ -26,6 +33,9 @@ def design_features(
     if isinstance(first, Table):
         tables = cast(Sequence[Table], sample)
         outline = TableFeatures.outline(tables, columns, reading, settings.intercept)
+        # If each word came up even a few times in the input, a sample this large would hold one twice.
+        if (spread or not unseen_rows) and sum(table.size for table in tables) ** 2 >= 2 * unseen_rows:
+            outline = outline.without_identifiers()
         return Schema(outline.fitted(tables, settings, unseen_rows))
     if columns.ignore or columns.categorical or columns.label not in (None, "first"):
         raise AdogpError(f"--label, --ignore and --categorical are for tables; {first.origin.name} holds sparse rows.")
@@ -52,10 +62,23 @@ def design_labels(
     if model.task == "regression" if model else census.is_continuous() and not columns.classes:
         labels = Labels.of_amounts(places, schema.missing, settings.intercept, settings.scale == "standard")
     else:
+        if model and model.task == "binary" and census.is_continuous() and not columns.classes:
+            raise AdogpError(
+                f"the {model.name} model takes two classes, and the labels are amounts. See --model linear."
+            )
         if len(census.counts) == 1 and 0 < unseen_rows < float("inf") and not findings and not columns.classes:
             raise Outgrown("the sample holds only one class.")
         labels = Labels.of_classes(census, split_commas(columns.classes), name, unseen_rows < float("inf"))
+        labels = replace(labels, worded=all(np.isnan(table.numbers[:, column]).all() for table, column in places))
     return replace(schema, labels=labels).measured(sample, precision(settings))
+
+
+def scale_blanks(schema: Schema, sample: Sequence[Piece], settings: Learning) -> Schema:
+    """A saved model's schema, with scales for the columns that it has seen nothing of."""
+    features, tables = schema.features, [piece for piece in sample if isinstance(piece, Table)]
+    if isinstance(features, TableFeatures) and features.blank and tables:
+        return replace(schema, features=features.with_blanks_scaled(tables, settings))
+    return schema
 
 
 def grow(schema: Schema, findings: Findings) -> Schema:

@@ -32,10 +32,14 @@ def _is_missing(text: str, missing: Collection[str]) -> bool:
 
 @dataclass
 class Census:
-    """The labels that were seen: how often, and how each was first spelled. It stops listing past the limit."""
+    """The labels that were seen: how often, and how each was first spelled. It stops listing past the limit.
+
+    `merged` has words that were taken as another spelling of a class.
+    """
 
     counts: Counter[Key] = field(default_factory=Counter)
     spellings: dict[Key, str] = field(default_factory=dict)
+    merged: dict[str, str] = field(default_factory=dict)
 
     def add(self, table: Table, column: int, missing: Collection[str]) -> None:
         numbers = table.numbers[:, column]
@@ -54,7 +58,8 @@ class Census:
             codes, texts = table.words[column]
             for text, count in zip(texts, np.bincount(codes, minlength=len(texts) + 1)[1:].tolist(), strict=True):
                 if count and not _is_missing(text, missing) and self._admits(key := class_key(text, table.decimal)):
-                    self.spellings.setdefault(key, text)
+                    if self.spellings.setdefault(key, text) != text:
+                        self.merged[self.spellings[key]] = text
                     self.counts[key] += count
 
     def _admits(self, key: Key) -> bool:
@@ -88,20 +93,25 @@ class Census:
 
 @dataclass(frozen=True)
 class Labels:
-    """Classes, if there are `keys`. Otherwise amounts, which the model sees as `(label - shift) / scale`."""
+    """Classes, if there are `keys`. Otherwise amounts, which the model sees as `(label - shift) / scale`.
+
+    `worded` says that the classes came as text, even those that read as numbers.
+    """
 
     keys: list[Key] = field(default_factory=list)
     spellings: list[str] = field(default_factory=list)
     guessing_loss: float = 1.0
     shift: float = 0.0
     scale: float = 1.0
+    worded: bool = False
 
     @classmethod
     def of_classes(cls, census: Census, declared: Sequence[str], name: str, settled: bool) -> Self:
         """`settled` says that all rows have been seen."""
         spellings = {key: census.spellings[key] for key in census.counts}
         if declared:
-            spellings = {class_key(text): text for text in declared}
+            alike = Counter(map(class_key, set(declared)))
+            spellings = {class_key(text) if alike[class_key(text)] == 1 else text: text for text in declared}
         elif len(spellings) == 1 and (not settled or census.counts.total() < 8):
             # So few rows cannot show that the other class is absent.
             partners: dict[Key, float] = {0.0: 1.0, 1.0: 0.0, -1.0: 1.0}
@@ -167,9 +177,10 @@ class Labels:
         labels = np.where(values[at] == numbers, indices[at], np.where(np.isnan(numbers), UNLABELLED, UNKNOWN))
         if column in table.words:
             codes, texts = table.words[column]
+            index = self._index
             lookup = [
-                UNLABELLED if _is_missing(text, missing) else self._index.get(class_key(text, table.decimal), UNKNOWN)
-                for text in texts
+                UNLABELLED if _is_missing(t, missing) else index.get(t, index.get(class_key(t, table.decimal), UNKNOWN))
+                for t in texts
             ]
             labels = np.where(codes > 0, np.array([0.0, *lookup])[codes], labels)
         return labels
@@ -185,7 +196,9 @@ class Labels:
         if isinstance(key, float) and math.isinf(key):
             return AdogpError(f"{where}: {too_large(key)}.")
         if isinstance(key, str) and not any(isinstance(known, str) for known in self.keys):
-            return AdogpError(f'{where}: expected a number as the label, found "{text[:60]}".')
+            return AdogpError(
+                f'{where}: expected a number as the label, found "{text[:60]}". If it is a class, see --classes.'
+            )
         listed = ", ".join(self.spellings[:12]) + (", ..." if len(self.keys) > 12 else "")
         return Outgrown(
             f'{where}: the class "{text[:60]}" is not among the known ones ({listed}). Declare all with --classes.'

@@ -1,7 +1,7 @@
 """Which column is which: those that the user names, the label, and the match between two files."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -74,9 +74,15 @@ def guess_label(table: Table, ignored: set[int]) -> int:
             f"which column of {table.origin.name} is the label? Give --label a name, first, last or a number; "
             f"{_listing(table)}."
         )
-    title = f'"{table.names[named[0]]}"' if table.names else named[0] + 1
-    log.info(f"taking column {title} as the label; --label chooses another.")
+    log.info(f"taking {table.title(named[0])} as the label; --label chooses another.")
     return named[0]
+
+
+def label_by_name(table: Table, taken: Collection[int | None]) -> int | None:
+    """For a model whose training data had its labels apart: a column that is left over, and named like a label."""
+    return next(
+        (k for k, name in enumerate(table.names or ()) if _folded(name) in LABEL_NAMES and k not in taken), None
+    )
 
 
 def _plainly_named(table: Table) -> list[int]:
@@ -99,6 +105,8 @@ def match_columns(table: Table, names: Sequence[str] | None, count: int, label: 
         places = dict(zip(_numbered(table.names), range(len(table.names)), strict=True))
         return [places.get(key) for key in _numbered(names)]
     skip = has_row_index(table)
+    if label is None and table.numbers.shape[1] - skip == count + 1 and (named := label_by_name(table, ())) is not None:
+        return [k for k in range(skip, count + skip + 1) if k != named]
     found = table.numbers.shape[1] - skip
     present = [k for k in range(count) if not (k == 0 and names and names[0] in ("", "Unnamed: 0"))]
     if found == len(present) - 1 and label is not None:

@@ -37,7 +37,7 @@ def arrange(
 ) -> tuple[float, int, int, int]:
     """Fill `out`. Each row opens with `head`; `slots` is 0 for features that are not known.
 
-    Returns the sum of squares, the longest row, how many entries are not known, and the last beyond the spread.
+    Returns the sum of squares, the longest row, how many entries are not known, and the first beyond the spread.
     """
     squares, longest, strangers, beyond, at = 0.0, 0, 0, -1, 0
     sparse = out.starts.size > 0
@@ -56,7 +56,7 @@ def arrange(
             if slot == 0:
                 strangers += 1
                 if index & mask >= spread:
-                    beyond = int(np.int64(k)) if value != 0.0 else beyond
+                    beyond = int(np.int64(k)) if value != 0.0 and beyond < 0 else beyond
                     continue
                 slot = factors.size + (index & mask)
             if slot < head.size:
@@ -160,8 +160,12 @@ class SparseFeatures:
         return self.spread > 0
 
     @property
+    def slots(self) -> int:
+        return self.factor.size + self.spread
+
+    @property
     def width(self) -> int:
-        return self.factor.size + self.spread if self.sparse else padded(self.factor.size)
+        return self.slots if self.sparse else padded(self.slots)
 
     @cached_property
     def _slots(self) -> np.ndarray:

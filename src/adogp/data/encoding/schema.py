@@ -16,17 +16,25 @@ from adogp.errors import AdogpError
 from adogp.learning.recipe import Shape
 from adogp.learning.rows import Rows
 
+_MOST_EVIDENCE = 32
+
 
 @dataclass
 class Findings:
-    """What a scan has seen."""
+    """What a scan has seen. `evidence` has, for each column that the sample left blank, rows that fill it."""
 
     labels: Census = field(default_factory=Census)
     features: Counter[Any] = field(default_factory=Counter)
+    evidence: dict[int, Piece] = field(default_factory=dict)
 
     def merge(self, other: "Findings") -> None:
         self.labels.merge(other.labels)
         self.features.update(other.features)
+        self.evidence = other.evidence | self.evidence
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return list({id(piece): piece for piece in self.evidence.values()}.values())
 
 
 @dataclass(frozen=True)
@@ -41,8 +49,9 @@ class Schema:
     @property
     def shape(self) -> Shape:
         features, labels = self.features, self.labels
+        used = int(not features.intercept), features.slots
         return Shape(
-            features.width, features.sparse, len(labels.keys), self.entries, self.row_norm, labels.guessing_loss
+            features.width, features.sparse, len(labels.keys), self.entries, self.row_norm, labels.guessing_loss, used
         )
 
     @property
@@ -78,6 +87,10 @@ class Schema:
     def survey(self, piece: Piece, findings: Findings) -> None:
         findings.labels.add(*self.required_label(piece), self.missing)
         self.features.survey(cast(Any, piece), findings.features)
+        if isinstance(self.features, TableFeatures) and len(findings.pieces) < _MOST_EVIDENCE:
+            findings.evidence = (
+                dict.fromkeys(self.features.filled_blanks(cast(Table, piece)), piece) | findings.evidence
+            )
 
     def measured(self, sample: Sequence[Piece], dtype: np.dtype) -> Self:
         """With the size of a typical row. Encoding the sample also finds most errors before anything starts."""

@@ -11,9 +11,25 @@ import numpy as np
 
 from adogp.compiled.lanes import LANES, load, load_some, nan_to_zero, padded, prefetch, store, total, zeros
 from adogp.compiled.linking import link
-from adogp.data.encoding.columns import Column, Place, column_categories, column_numbers, infer_column, too_large
-from adogp.data.encoding.naming import find_column, find_columns, guess_label, has_row_index, match_columns
-from adogp.data.encoding.scaling import standardisation
+from adogp.data.encoding.columns import (
+    Column,
+    Place,
+    column_categories,
+    column_numbers,
+    infer_column,
+    is_identifier,
+    too_large,
+    word_counts,
+)
+from adogp.data.encoding.naming import (
+    find_column,
+    find_columns,
+    guess_label,
+    has_row_index,
+    label_by_name,
+    match_columns,
+)
+from adogp.data.encoding.scaling import column_scaling
 from adogp.data.pieces import Table
 from adogp.errors import AdogpError, Outgrown
 from adogp.learning.rows import Rows, aligned
@@ -50,7 +66,11 @@ def standardise(
 
 @dataclass(frozen=True)
 class TableFeatures:
-    """`names`, `count`, `label` and each column's position describe the training table."""
+    """`names`, `count`, `label` and each column's position describe the training table.
+
+    `blank` are those of the numeric features that the sample showed nothing of: they were empty or constant.
+    `identifiers` are the columns that had another word in every row.
+    """
 
     names: list[str] | None
     count: int
@@ -62,6 +82,8 @@ class TableFeatures:
     shift: np.ndarray = field(default_factory=lambda: np.empty(0))
     factor: np.ndarray = field(default_factory=lambda: np.empty(0))
     spare: int = 0
+    blank: list[int] = field(default_factory=list)
+    identifiers: list[int] = field(default_factory=list)
 
     @classmethod
     def outline(cls, sample: Sequence[Table], columns: Columns, reading: Reading, intercept: bool) -> Self:
@@ -72,18 +94,12 @@ class TableFeatures:
         ignored |= {0} if has_row_index(first) else set()
         if first.target is not None and columns.label is not None:
             raise AdogpError(f"--label does not apply: {first.origin.name} has its labels apart from its features.")
-        label: int | None
+        label: int | None = None
         if columns.label is not None:
             label = find_column(first, columns.label, "--label")
-        else:
-            label = (
-                None
-                if first.target is not None
-                else hints["label"]
-                if "label" in hints
-                else guess_label(first, ignored)
-            )
-        forced = find_columns(first, columns.categorical, "--categorical") | {*hints.get("categorical", ())}
+        elif first.target is None:
+            label = hints["label"] if "label" in hints else guess_label(first, ignored)
+        declared = find_columns(first, columns.categorical, "--categorical")
         kept = [k for k in range(count) if k != label and k not in ignored]
         if not kept:
             raise AdogpError(
@@ -94,44 +110,60 @@ class TableFeatures:
         matches = [(table, draft.positions(table)) for table in sample]
         found = []
         for k in kept:
-            if k in forced:
+            if k in declared or k in hints.get("categorical", ()):
                 found.append(Column(k, categories=[]))
             elif str(k) in hints.get("dates", ()):
                 found.append(Column(k, date_format=hints["dates"][str(k)]))
             else:
                 found.append(infer_column(k, [(table, at[k]) for table, at in matches], missing, reading.date_format))
         numeric = [column for column in found if column.categories is None]
-        return replace(draft, numeric=numeric, categorical=[c for c in found if c.categories is not None])
+        categorical = [column for column in found if column.categories is not None]
+        worded = [column.position for column in categorical if column.position not in declared]
+        identifiers = [k for k in worded if is_identifier([(table, at[k]) for table, at in matches])]
+        return replace(draft, numeric=numeric, categorical=categorical, identifiers=identifiers)
 
-    def fitted(self, sample: Sequence[Table], settings: Learning, unseen_rows: float) -> Self:
-        """With scales and categories. `unseen_rows` are those beyond the sample; infinite for a pipe."""
+    def without_identifiers(self) -> Self:
+        kept = [column for column in self.categorical if column.position not in self.identifiers]
+        return replace(self, categorical=kept) if kept or self.numeric else self
+
+    def _scaled(self, sample: Sequence[Table], settings: Learning) -> Self:
         blocks = []
         for table in sample:
             numbers, first = self.numbers(table)
             blocks.append(numbers[:, first : first + len(self.numeric)])
             self.refuse_large(table, blocks[-1], blocks[-1], 1e100)
         values = np.concatenate(blocks, dtype=np.float64)
-        shift, factor = np.zeros(len(self.numeric)), np.ones(len(self.numeric))
+        shift, factor, blank = np.zeros(len(self.numeric)), np.ones(len(self.numeric)), np.isnan(values)
         if settings.scale == "standard":
-            absent = np.isnan(values)
-            low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
-            two_valued = ((values == low) | (values == high) | absent).all(axis=0)
-            present = np.maximum(1, len(values) - absent.sum(axis=0))
-            values[absent] = 0
-            mean = values.sum(axis=0) / present
-            values -= mean
-            values[absent] = 0
-            variance = np.einsum("ij,ij->j", values, values) / present
-            shift, factor = standardisation(mean, variance, np.nan_to_num((high - low) * two_valued), self.intercept)
+            shift, factor = column_scaling(values, self.intercept)
+            blank |= values == shift
+        return replace(self, shift=shift, factor=factor, blank=np.flatnonzero(blank.all(axis=0)).tolist())
+
+    def with_blanks_scaled(self, sample: Sequence[Table], settings: Learning) -> Self:
+        """For a saved model, whose blank features may show their scale in new rows."""
+        new, blank = self._scaled(sample, settings), np.isin(np.arange(len(self.numeric)), self.blank)
+        shift, factor = np.where(blank, new.shift, self.shift), np.where(blank, new.factor, self.factor)
+        return replace(self, shift=shift, factor=factor, blank=sorted({*self.blank} & {*new.blank}))
+
+    def filled_blanks(self, table: Table) -> list[int]:
+        """The blank features' columns that have words here, or many numbers far from the scale that they were given."""
+        at = self.positions(table)
+        columns = [at[self.numeric[k].position] for k in self.blank]
+        sizes = np.abs((table.numbers[::16, columns] - self.shift[self.blank]) * self.factor[self.blank])
+        off = ((sizes > 4) | ((sizes > 1e-6) & (sizes < 0.25))).sum(axis=0) > len(sizes) / 10
+        return [k for k, far in zip(columns, off, strict=True) if far or word_counts([(table, k)], self.missing)]
+
+    def fitted(self, sample: Sequence[Table], settings: Learning, unseen_rows: float) -> Self:
+        """With scales and categories. `unseen_rows` are those beyond the sample; infinite for a pipe."""
         counts: Counter[Any] = Counter()
         for table in sample:
             self.survey(table, counts)
         # The share of categories seen only once estimates how often the next row brings a new one.
-        novelty = sum(count == 1 for count in counts.values()) / len(values)
+        novelty = sum(count == 1 for count in counts.values()) / sum(table.size for table in sample)
         expected = novelty * min(unseen_rows, 1e6) + max(0, len(counts) - MOST_NAMED)
         least = 2**16 if unseen_rows == np.inf else 2**12 if unseen_rows else 2**8
         spare = min(MOST_SPARE, max(least, 1 << int(4 * expected).bit_length()))
-        return replace(self, shift=shift, factor=factor, spare=spare if self.categorical else 0).extended(counts)
+        return replace(self._scaled(sample, settings), spare=spare if self.categorical else 0).extended(counts)
 
     def survey(self, table: Table, counts: Counter[Any]) -> None:
         """Count the table's categories."""
@@ -157,8 +189,12 @@ class TableFeatures:
         return bool(self.categorical)
 
     @property
+    def slots(self) -> int:
+        return self._first_spare + self.spare
+
+    @property
     def width(self) -> int:
-        return self._first_spare + self.spare if self.sparse else padded(1 + len(self.numeric))
+        return self.slots if self.sparse else padded(self.slots)
 
     @cached_property
     def _first_spare(self) -> int:
@@ -192,7 +228,8 @@ class TableFeatures:
     def label_place(self, table: Table) -> Place | None:
         if table.target is not None:
             return table.target, 0
-        column = None if self.label is None else self.positions(table)[self.label]
+        at = self.positions(table)
+        column = label_by_name(table, at) if self.label is None else at[self.label]
         return None if column is None else (table, column)
 
     def numbers(self, table: Table) -> tuple[np.ndarray, int]:
@@ -215,6 +252,8 @@ class TableFeatures:
             raise AdogpError(f"{where}: {too_large(raw[row, k])}.")
 
     def encode(self, table: Table, labels: np.ndarray, dtype: np.dtype, may_grow: bool) -> Rows:
+        if may_grow and self.blank and (filled := self.filled_blanks(table)):
+            raise Outgrown(f"{table.origin.name}, {table.title(filled[0])} fills in only after the sample.")
         (numbers, first), count = self.numbers(table), len(self.numeric)
         width = padded(1 + count)
         if numbers.dtype.char not in self._memo:

@@ -47,7 +47,7 @@ def table_of_columns(origin: Origin, columns: Sequence[np.ndarray | Words], name
             raise AdogpError(
                 f"{origin.name}, column {names[k] if names else k + 1}: expected single real numbers or text."
             )
-        elif column.dtype.kind in "fium":
+        elif column.dtype.kind in "fium" or (column.dtype.kind == "O" and {*map(type, column)} <= {int, float}):
             numbers[k] = column
         else:
             cells = np.char.decode(column, "utf-8", "replace") if column.dtype.kind == "S" else column

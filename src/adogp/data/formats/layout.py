@@ -18,19 +18,22 @@ Layout = Delimited | Libsvm | Vw
 _SEPARATORS = ("\t", ";", ",", "|")
 _LIBSVM = re.compile(r"\s*(?:[^\s:]+\s+)?(?:qid:\d+\s+)?-?\d+:[^\s,;:]*(?:\s+-?\d+:\S*)*\s*")
 _VW = re.compile(r"\s*(?:[^\s|,;]+\s+){0,3}[^\s|]*\|")
+_JSON = re.compile(r'[\s\[]*\{\s*"[^"]*"\s*:')
 _ROWS, _CELLS = 200, 4000
 
 
 def detect(head: bytes, name: str, reading: Reading) -> tuple[Layout, int]:
     """The layout of the text whose first whole lines are `head`, and the byte at which its rows start."""
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    if b"\0" in head:
+        raise AdogpError(f"{name} is not UTF-8 text, nor a format that adogp reads. Save it as UTF-8 CSV or Parquet.")
     try:
         text = head[start:].decode()
     except UnicodeDecodeError as error:
         line = head.count(b"\n", 0, start + error.start) + 1
         raise AdogpError(f"{name}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from None
-    if "\0" in text:
-        raise AdogpError(f"{name} is neither UTF-8 text nor a binary format that adogp reads.")
+    if not reading.format and _JSON.match(text):
+        raise AdogpError(f"{name} is JSON, which adogp does not read. Save it as CSV or Parquet.")
     kind = reading.format or _kind(text, name, reading)
     if kind == "vw":
         return Vw(reading.hash_bits or DEFAULT_BITS), start
@@ -139,8 +142,10 @@ def _is_value(cell: str) -> bool:
 def _is_title(cells: list[str], below: list[list[str]], width: int) -> bool:
     """Whether a row above the table is prose. A damaged first row of data must not pass for it."""
     filled = [cell for cell in cells if cell]
-    if cells[0].startswith("#") and (len(cells) not in (width, width + 1) or below[0][0].startswith("#")):
-        return True
+    if cells[0].startswith("#"):
+        # With the table's shape, it may as well be a colour, an order number or a header.
+        prose = cells[0].lstrip("#")[:1] in ("", " ") and not any(map(_is_value, cells[1:]))
+        return len(cells) not in (width, width + 1) or (prose and below[0][0].startswith("#"))
     if width == 1 or _is_value(filled[0]) or (len(cells) >= width and len(filled) > max(1, width // 4)):
         return False
     if len(filled) == 1 and (len(cells) == 1 or (width > 2 and cells[0])):

@@ -75,6 +75,13 @@ class TextFile(Part):
             cause = "the archive is cut off" if isinstance(error, EOFError) else f"cannot be read ({error})"
             raise AdogpError(f"{self.name}, after line {lines}: {cause}.") from None
 
+    def _rest_of_line(self, source: Any, lines: int) -> bytes:
+        """Byte by byte, so that what follows stays in the pipe."""
+        line = bytearray()
+        while line[-1:] not in (b"\n", b"\r") and (more := self._take(source, 1, lines)):
+            line += more
+        return bytes(line)
+
     def stream(self, wanted: Callable[[int], int]) -> Iterator["Text"]:
         with explained(f"cannot read {self.name}"), open(self.path, "rb") as file:
             source = decompressed(file)
@@ -94,7 +101,10 @@ class TextFile(Part):
                     if not end and len(data) > LONGEST_LINE:
                         raise AdogpError(f"{self.name}, line {lines + 1}: {_TOO_LONG}.")
                     if not end and short:
-                        more = self._take(source, max(_HEAD, size - len(data)), lines)
+                        if self.closing:
+                            more = self._rest_of_line(source, lines) if data else b""
+                        else:
+                            more = self._take(source, max(_HEAD, size - len(data)), lines)
                         pending, position = data + (more.replace(b"\r", b"\n") if self._returns else more), 0
                         ended = not more
                     elif not end:

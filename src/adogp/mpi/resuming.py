@@ -1,0 +1,44 @@
+"""Which settings a resumed run keeps, and which it may change."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from adogp.errors import AdogpError
+from adogp.network.graphs import TOPOLOGIES
+from adogp.results.about import code_prints
+from adogp.settings import Options, flag
+
+_FREE_TO_CHANGE = (
+    *("topology", "round_seconds", "checkpoint_every", "time_limit"),
+    *("block_delay", "jitter", "straggler", "freeze"),
+)
+
+
+def kept_settings(about: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that need not be given again. A run never makes us load code, so a user's functions must be."""
+    kept = {name: value for name, value in about["settings"].items() if name not in _FREE_TO_CHANGE[1:]}
+    for name, value in kept.items():
+        users = name in about["prints"] or ".py:" in str(value) or (name == "topology" and _was_object(value))
+        if users and name not in given:
+            raise AdogpError(f"cannot resume: the run has a {flag(name)} of your own, {value}. Give it again.")
+    return kept
+
+
+def _was_object(topology: str) -> bool:
+    return topology not in TOPOLOGIES and not os.path.exists(topology)
+
+
+def refuse_other_settings(about: Mapping[str, Any], groups: Sequence[Options]) -> None:
+    saved, prints = about["settings"], code_prints(groups)
+    for name, value in (item for options in groups for item in options.describe().items()):
+        if name in _FREE_TO_CHANGE:
+            continue
+        if saved.get(name, value) != value:
+            raise AdogpError(f"cannot resume: the run has {flag(name)} {_shown(saved[name])}, not {_shown(value)}.")
+        if prints.get(name) != about["prints"].get(name):
+            raise AdogpError(f"cannot resume: {flag(name)} {value} has changed since the run began.")
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value in (None, []) else ",".join(value) if isinstance(value, list) else str(value)

@@ -1,0 +1,57 @@
+"""What a run says about itself."""
+
+import os
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from adogp.compiled.linking import code_digest
+from adogp.data.intake import Intake
+from adogp.data.opening import paths_in
+from adogp.learning.models import MODELS
+from adogp.learning.projections import PROJECTIONS
+from adogp.learning.recipe import Recipe
+from adogp.network.delays import DELAYS
+from adogp.results.files import library_versions
+from adogp.results.trained import TrainedModel
+from adogp.settings import Options, choose
+
+_BUILT_IN: dict[str, Any] = {"model": MODELS, "projection": PROJECTIONS, "delays": DELAYS, "jitter": DELAYS}
+
+
+def describe_run(
+    command: str, intake: Intake, more: Options, recipe: Recipe, init: TrainedModel | None, test: Any
+) -> dict[str, Any]:
+    """What every file of a run says about it. `prints` tell apart what its settings cannot spell out."""
+    request = intake.request
+    groups = request.reading, request.columns, request.settings, more
+    prints = {"input": intake.input_print(), **code_prints(groups)}
+    if init is not None:
+        prints["init"] = f"{zlib.crc32(init.weights.tobytes()):08x}"
+    return {
+        "command": command,
+        "data": [os.path.abspath(path) for path in paths_in(request.data) or ()],
+        "test": [os.path.abspath(path) for path in paths_in(test) or ()],
+        "per_rank": request.per_rank,
+        "settings": {name: value for options in groups for name, value in options.describe().items()},
+        "prints": prints,
+        "step": recipe.step,
+        "versions": library_versions(),
+    }
+
+
+def code_prints(groups: Sequence[Options]) -> dict[str, str]:
+    """A digest of each function of the user's among the options."""
+    prints = {}
+    for name, value in (item for options in groups for item in vars(options).items()):
+        if name in _BUILT_IN and (found := choose(name, value, _BUILT_IN[name])) not in (
+            None,
+            *_BUILT_IN[name].values(),
+        ):
+            prints[name] = code_digest(getattr(found, "loss", getattr(found, "function", found)), ours=False)
+    return prints
+
+
+def describe_job(recipe: Recipe, algorithm: str) -> dict[str, Any]:
+    """How every summary starts."""
+    return {"algorithm": algorithm, "model": recipe.model.name, "learners": recipe.learners, "step": recipe.step}
