@@ -7,6 +7,7 @@ It writes a PNG and a PDF for each figure, and results.md with every number, to 
 """
 
 import argparse
+import logging
 import textwrap
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
@@ -21,14 +22,21 @@ from matplotlib.figure import Figure
 import adogp
 from adogp.data.generate import arrays
 from adogp.data.readahead import cores
-from adogp.report.figures import STYLE, line_style, zoom_past_start
+from adogp.report.figures import STYLE, line_style, plain_log, zoom_past_start
 
 # The paper's settings: no intercept, no scaling, a ball of radius 5 and a constant step.
 PAPER = {"learners": 64, "radius": 5, "step_rule": "constant", "intercept": False, "scale": "none", "regret": False}
 SEEDS = range(1, 6)
 LEVELS = [(1, 1), (1, 10), (10, 1), (10, 10)]
-REAL = {"poker": ("poker.csv", "Poker Hand", -1), "synthetic": ("HIGGS.csv.gz", "HIGGS", 0)}
-GENERATED = {"poker": "generated poker hands", "synthetic": "synthetic Gaussian rows of 28 features"}
+REAL = {
+    "poker": ("poker.csv", "Poker Hand", -1),
+    **dict.fromkeys(("synthetic", "products"), ("HIGGS.csv.gz", "HIGGS", 0)),
+}
+GENERATED = {
+    "poker": "generated poker hands",
+    "synthetic": "synthetic Gaussian rows of 28 features",
+    "products": "synthetic rows labelled by products of features",
+}
 
 
 class Panel(NamedTuple):
@@ -50,7 +58,7 @@ FIGURES = {
     6: (("ad-ogp-eager", "ad-ogp", "d-ogp"), at_all_levels("poker", "softmax", "complete")),
     7: (
         ("ad-ogp-eager", "ad-ogp", "d-ogp"),
-        [Panel("synthetic", "fm", topology, (1, 1)) for topology in ("ring", "watts-strogatz", "complete")],
+        [Panel("products", "fm", topology, (1, 1)) for topology in ("ring", "watts-strogatz", "complete")],
     ),
 }
 
@@ -59,7 +67,7 @@ class Result(NamedTuple):
     step: float
     times: np.ndarray
     losses: np.ndarray
-    """`[seed, window]`: learner 0's mean loss on everyone's rows so far."""
+    """`[seed, window]`: the reference loss so far."""
 
 
 def real_file(data: str, folder: Path | None) -> Path | None:
@@ -76,6 +84,7 @@ def rows_of(data: str, rows: int, folder: Path | None) -> tuple[np.ndarray, np.n
 
 def measure(panel: Panel, algorithm: str, rows: int, folder: Path | None) -> Result | str:
     """Tune the step on one seed, and run it on five others. Returns the error's text if the algorithm fails."""
+    logging.getLogger("adogp").setLevel(logging.WARNING)
     data = rows_of(panel.data, rows, folder)
     options: dict[str, Any] = PAPER | {"model": panel.model, "topology": panel.topology, "algorithm": algorithm}
     options |= {"processing_delay": panel.delays[0], "message_delay": panel.delays[1]}
@@ -103,7 +112,9 @@ def draw(panels: list[Panel], algorithms: tuple[str, ...], results: dict[Any, An
             axes.fill_between(result.times, mean - deviation, mean + deviation, alpha=0.2, lw=0, **line_style(number))
         zoom_past_start(axes)
         axes.set(title=f"{panel.topology}, Dp = {panel.delays[0]}, Dm = {panel.delays[1]}", xlabel="simulated time")
-        axes.locator_params("x", nbins=4)
+        if ends := [line.get_xdata()[-1] for line in axes.lines]:
+            axes.set_xlim(0.02 * min(ends), 1.2 * max(ends))
+            plain_log(axes, "x")
     figure.axes[0].set_ylabel("reference loss")
     handles = {line.get_label(): line for axes in figure.axes for line in axes.lines}
     figure.legend(handles.values(), handles, loc="outside upper center", ncols=3)
@@ -113,19 +124,21 @@ def draw(panels: list[Panel], algorithms: tuple[str, ...], results: dict[Any, An
 
 def table(panels: list[Panel], algorithms: tuple[str, ...], results: dict[Any, Any]) -> list[str]:
     lines = [
-        f"| graph | Dp, Dm | algorithm | step | reference loss | speed-up over {algorithms[-1]} |",
-        "| --- " * 6 + "|",
+        f"| graph | Dp, Dm | algorithm | step | reference loss | speed-up over {algorithms[-1]} | its loss by then |",
+        "| --- " * 7 + "|",
     ]
     for panel in panels:
         baseline = results[panel, algorithms[-1]]
         for algorithm in algorithms:
             result, cells = results[panel, algorithm], [panel.topology, "{}, {}".format(*panel.delays), algorithm]
             if isinstance(result, str):
-                cells += ["", f"failed: {result}", ""]
+                cells += ["", f"failed: {result}", "", ""]
             else:
                 final = result.losses[:, -1]
-                speed = "" if isinstance(baseline, str) else f"{baseline.times[-1] / result.times[-1]:.1f}"
-                cells += [f"{result.step:.3g}", f"{final.mean():.4f} ± {final.std(ddof=1):.4f}", speed]
+                cells += [f"{result.step:.3g}", f"{final.mean():.4f} ± {final.std(ddof=1):.4f}", "", ""]
+                if not isinstance(baseline, str):
+                    by_then = np.interp(result.times[-1], baseline.times, baseline.losses.mean(axis=0))
+                    cells[-2:] = f"{baseline.times[-1] / result.times[-1]:.1f}", f"{by_then:.4f}"
             lines.append(f"| {' | '.join(cells)} |")
     return lines
 

@@ -9,4 +9,12 @@ set -euo pipefail
 # module load python openmpi; source ~/adogp/.venv-system/bin/activate
 
 out=${1:?give the folder of a sweep}
-adogp report "$out"/run-* --out "$out/report.html"
+runs=()
+for run in "$out"/run-*; do
+  if [ -e "$run/model.h5" ] || compgen -G "$run/checkpoint-*" >/dev/null; then
+    runs+=("$run")
+  else
+    echo "$run saved nothing, and is left out." >&2
+  fi
+done
+adogp report "${runs[@]}" --out "$out/report.html"

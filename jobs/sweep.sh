@@ -12,6 +12,7 @@ for algorithm in ${ALGORITHMS:-ad-ogp d-ogp d-ogp-allreduce}; do
     for seed in ${SEEDS:-0 1 2}; do
       echo "$algorithm $topology $seed"
     done
+    case $algorithm in d-ogp-allreduce | local) break ;; esac # these use no graph
   done
 done >"$out/runs.txt"
 

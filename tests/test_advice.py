@@ -18,6 +18,7 @@ RARE = FRAME.with_columns(label=pl.Series(RANDOM.random(2000) < 0.01))
     [
         (FRAME, {}, None),
         (RARE, {}, None),
+        (FRAME.with_columns(day=pl.lit("2024-05-01"), price=pl.lit("$5")), {}, None),
         (FRAME.sort("label"), {}, "use --shuffle"),
         (FRAME.sort("label"), {"shuffle": True}, None),
         (LETTERS, {}, "were taken as one class"),

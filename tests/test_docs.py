@@ -25,7 +25,7 @@ def examples(page, language):
     ids=lambda value: getattr(value, "name", value),
 )
 def test_examples_run(page, language, tmp_path, monkeypatch):
-    """Blocks marked `sh` install something or need a cluster, and are tested elsewhere."""
+    """Blocks marked `sh` install something or need a cluster."""
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     for name in ("data/sample.csv", "docs/own.py"):
         (tmp_path / name).parent.mkdir()
@@ -51,3 +51,22 @@ def test_the_reference_names_every_option_and_function():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_works_outside_the_checkout(source, long, tmp_path):
+    if not long:
+        pytest.skip("one of the long trials")
+    python, target = tmp_path / "env/bin/python", f"git+file://localhost{ROOT}"
+    assert run([sys.executable, "-m", "venv", tmp_path / "env"]).returncode == 0
+    if source == "wheel":
+        assert run([python, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, target]).returncode == 0
+        target = next(tmp_path.glob("*.whl")).as_uri()
+    for command in (
+        ["pip", "install", f"adogp[mpich] @ {target}"],
+        ["adogp", "train", ROOT / "data/sample.csv", "-n", 4, "--out", "run"],
+        ["adogp", "report", "run", "--out", "report.html"],
+    ):
+        result = run([python, "-m", *command], cwd=tmp_path, timeout=600)
+        assert result.returncode == 0, result.stderr
+    assert list(tmp_path.glob("env/lib/*/site-packages/adogp/py.typed"))

@@ -205,3 +205,41 @@ def test_many_more_ranks_than_cores(stream, tmp_path, long):
     summary = train(stream[0], "--test", stream[1], "-n", ranks := 32 if long else 12, "--out", tmp_path, timeout=400)
     assert summary["examples"] == 200_000 and summary["weight_sum"] == pytest.approx(ranks, abs=1e-9)
     assert summary["test_loss"] < 0.595 and min(summary["examples_per_learner"]) > 0
+
+
+def test_a_resumed_run_that_starts_over_needs_the_model_that_it_began_from(tmp_path):
+    rows = "".join(f"{k % 3},{k % 11}\n" for k in range(30_000))
+    (tmp_path / "old.csv").write_text(rows)
+    (tmp_path / "new.csv").write_text(rows + "3,5\n")
+    train(tmp_path / "old.csv", "--label", "first", "--out", tmp_path / "old")
+    data, init = (tmp_path / "new.csv", "--out", tmp_path / "new"), ("--init", tmp_path / "old")
+    slow = "--block", 16, "--block-delay", 0.01, "--time-limit", 1, "-n", 2
+    assert adogp("train", *data, *init, *slow).returncode == 75
+    assert "Give its --init again" in refusal(adogp("train", *data, "--resume"))
+    assert train(*data, *init, "--resume")["examples"] == 30_001
+    assert api.load(tmp_path / "new").model.knowledge.rows == 60_001
+
+
+def test_a_stop_ends_the_wait_for_a_silent_pipe(tmp_path):
+    with started([*ADOGP, "train", "-", "--time-limit", 0.1, "--out", tmp_path], stdin=-1) as process:
+        process.wait(60)
+        assert "before learning began" in refusal(outcome(process))
+
+
+def test_a_stop_learns_a_pipes_rows_and_leaves_a_files_for_later(stream, tmp_path):
+    (tmp_path / "0.csv").symlink_to(stream[0])
+    os.mkfifo(tmp_path / "1.csv")
+    pipe = os.open(tmp_path / "1.csv", os.O_RDWR)
+    os.write(pipe, b"".join(stream[1].read_bytes().splitlines(True)[:201]) + b"0.1")
+    slow = "--block", 1, "--block-delay", 0.05, "--time-limit", 4, "-n", 2
+    result = adogp("train", tmp_path / "{rank}.csv", *slow, "--out", tmp_path / "run", "--json")
+    os.close(pipe)
+    from_file, from_pipe = summary_of(result, 75)["examples_per_learner"]
+    assert from_file < 100 and from_pipe == 200 and "in the middle of a row" in result.stderr
+
+
+def test_a_shared_input_that_one_rank_cannot_see(stream, tmp_path):
+    (tmp_path / "rows.csv").symlink_to(stream[1])
+    elsewhere = '[ "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}" = 1 ] && cd /; exec "$@"'
+    command = ["sh", "-c", elsewhere, "sh", *ADOGP, "train", "rows.csv", "--out", tmp_path / "run"]
+    assert "on rank 1: cannot read rows.csv" in refusal(run(command, ranks=2, cwd=tmp_path))

@@ -147,3 +147,13 @@ def test_divergence_is_an_error_not_a_nan():
     features, labels = problem("linear", rows=2000)
     with pytest.raises(adogp.AdogpError, match="diverged"):
         learner_for("linear", False, step_rule="constant", step=10.0).learn(as_rows(features, labels, False), 0, 2000)
+
+
+@both_layouts
+def test_learning_in_two_halves_is_the_same(sparse):
+    rows, calls = as_rows(*problem("logistic"), sparse), []
+    whole, halves = (learner_for("logistic", sparse, step_rule="constant", step=0.1, radius=0.5) for _ in "ab")
+    whole.learn(rows, 0, 300)
+    halves.learn(rows, 0, 300, lambda: calls.append(1))
+    np.testing.assert_allclose(halves.model, whole.model, atol=1e-12)
+    assert len(calls) == 300

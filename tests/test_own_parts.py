@@ -15,11 +15,12 @@ Y = X @ [0.1, 0.2, 0.1] + 0.1 * RANDOM.normal(size=5000)
 ALONE = {"learners": 1, "regret": False}
 LEVEL = 0.5
 config = ModuleType("config")
+config.inner = ModuleType("config.inner")
 
 
 @adogp.loss("regression")
 def pinball(score, label):
-    level = LEVEL + config.SHIFT
+    level = LEVEL + config.inner.SHIFT
     return (level * (label - score), -level) if label > score else ((1 - level) * (score - label), 1 - level)
 
 
@@ -35,7 +36,7 @@ def simplex(weights, radius):
 def test_a_loss_follows_the_constants_that_it_reads(monkeypatch):
     for level, shift in ((0.1, 0.0), (0.5, 0.0), (0.5, 0.4)):
         monkeypatch.setattr(sys.modules[__name__], "LEVEL", level)
-        monkeypatch.setattr(config, "SHIFT", shift, raising=False)
+        monkeypatch.setattr(config.inner, "SHIFT", shift, raising=False)
         model = adogp.simulate(X, Y, model=pinball, **ALONE).model
         assert (Y < model.predict(X)).mean() == pytest.approx(level + shift, abs=0.1)
 

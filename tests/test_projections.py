@@ -24,7 +24,7 @@ def test_the_result_is_the_nearest_feasible_point(name):
 
 @pytest.mark.parametrize("name", PROJECTIONS)
 @pytest.mark.parametrize("sparse", [False, True])
-def test_adaptive_steps_reach_the_constrained_optimum_on_features_of_unequal_frequency(name, sparse):
+def test_adaptive_steps_reach_the_constrained_optimum_with_rare_and_common_features(name, sparse):
     random = np.random.default_rng(0)
     features = (random.random((200_000, 16)) < np.geomspace(1, 0.02, 16)) * random.choice([-1.0, 1.0], (200_000, 16))
     features[:, 0] = 1

@@ -4,8 +4,8 @@ import numpy as np
 
 from analysis.benchmark.harness import PUBLIC, generated, header, ratio, row, train
 
-# Progressive log loss of Vowpal Wabbit 9.11: one pass in file order, logistic loss (with --oaa and
-# --probabilities for several classes), text columns one-hot, and otherwise its defaults.
+# The last number is Vowpal Wabbit 9.11's progressive log loss, unshuffled, with `--loss_function logistic`.
+# It got categories as indicator features, and `--oaa --probabilities` where there are more than two classes.
 SETS = {
     "HIGGS, 10,000 rows": ("higgs/higgs_train_10k.csv", "first", 0.6794),
     "Poker Hand": ("poker/poker-hand-training-true.data", "last", 0.9959),

@@ -58,9 +58,7 @@ def code_digest(function: Any, parts: Mapping[str, Any] | None = None, ours: boo
             for code in _code_objects(value.__code__) if ours or not _is_ours(value) else ():
                 constants = [c for c in code.co_consts if not isinstance(c, CodeType)]
                 digest.update(code.co_code + repr((constants, code.co_names, value.__defaults__)).encode())
-                found = list(_globals(value, code, parts or {}).values())
-                modules = [vars(m) for m in found if isinstance(m, ModuleType) and m not in (np, math)]
-                waiting += [*found, *(names[name] for names in modules for name in code.co_names if name in names)]
+                waiting += _with_attributes(list(_globals(value, code, parts or {}).values()), code.co_names)
     return digest.hexdigest()[:16]
 
 
@@ -90,6 +88,16 @@ def _copied(kernel: Any, parts: Mapping[str, Any]) -> Callable[..., Any]:
 def _globals(function: FunctionType, code: CodeType, parts: Mapping[str, Any]) -> dict[str, Any]:
     scope = function.__globals__
     return {name: parts.get(name) if scope[name] is PART else scope[name] for name in code.co_names if name in scope}
+
+
+def _with_attributes(values: list[Any], names: tuple[str, ...]) -> list[Any]:
+    """And what code with these names can reach through the modules among them, as in `package.config.LEVEL`."""
+    modules: set[Any] = {np, math}
+    for value in values:  # which grows
+        if isinstance(value, ModuleType) and value not in modules:
+            modules.add(value)
+            values += [vars(value)[name] for name in names if name in vars(value)]
+    return values
 
 
 def _is_ours(function: Any) -> bool:

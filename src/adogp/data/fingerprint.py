@@ -10,36 +10,34 @@ from adogp.data.pieces import Part, Sparse
 from adogp.data.team import Team
 from adogp.errors import explained
 
-_STRIPE, _GLANCE, _GLANCES = 2**16, 2**12, 16
-_WHOLE = 2**32
-"""Files up to this size are summed in full. Larger ones are sampled, and their time of change counts too."""
+_STRIPE = 2**16
+GLANCE, SAMPLE, WHOLE = 3, 64, 2**16
+"""How many stripes are read. Beyond `WHOLE`'s 4 GiB a file is sampled, and its time of change counts too."""
 
 
 def input_print(team: Team, parts: Sequence[Part]) -> str:
     """A quick sum of a whole input, from the parts that each process has."""
-    prints = team.each(lambda: [fingerprint(part, thorough=False) for part in parts])
+    prints = team.each(lambda: [fingerprint(part, SAMPLE) for part in parts])
     return f"{crc32(' '.join(found for some in prints for found in some).encode()):08x}"
 
 
-def fingerprint(part: Part, thorough: bool) -> str:
+def fingerprint(part: Part, most: int) -> str:
     if part.path is None:
-        return _of_rows(part, thorough) if part.seekable else ""
+        return _of_rows(part, most == WHOLE) if part.seekable else ""
     if not part.rereadable:
         return ""
     with explained(f"cannot read {part.path}"), open(part.path, "rb") as file:
         status, digest = os.fstat(file.fileno()), 0
-        sampled = thorough and status.st_size > _WHOLE
-        size = _STRIPE if thorough else _GLANCE
-        stripes = status.st_size // size + 1
-        count = 1024 if sampled else stripes if thorough else _GLANCES
-        for stripe in np.linspace(0, stripes - 1, count).round().astype(int).tolist():
-            digest = crc32(os.pread(file.fileno(), size, stripe * size), digest)
+        stripes = status.st_size // _STRIPE + 1
+        sampled = stripes > most == WHOLE
+        for stripe in np.linspace(0, stripes - 1, 1024 if sampled else min(stripes, most)).round().astype(int).tolist():
+            digest = crc32(os.pread(file.fileno(), _STRIPE, stripe * _STRIPE), digest)
     changed = f", changed at {status.st_mtime:.0f}" if sampled else ""
     return f"{status.st_size:,} bytes, CRC {digest:08x}{changed}"
 
 
 def _of_rows(part: Part, thorough: bool) -> str:
-    starts = np.linspace(0, max(0, part.size - 8), _GLANCES).astype(int).tolist()
+    starts = np.linspace(0, max(0, part.size - 8), 16).astype(int).tolist()
     glances = [(start, min(part.size, start + 8)) for start in starts]
     digest = 0
     for raw in part.stream(lambda most: most) if thorough else [part.read(glances)]:

@@ -15,7 +15,7 @@ import numpy as np
 from adogp.data.encoding.advice import advice
 from adogp.data.encoding.design import design_features, design_labels, grow, scale_blanks
 from adogp.data.encoding.schema import Findings, Schema
-from adogp.data.fingerprint import fingerprint, input_print
+from adogp.data.fingerprint import GLANCE, fingerprint, input_print
 from adogp.data.opening import expand_paths, open_parts, paths_in
 from adogp.data.pieces import Part, Piece, Raw
 from adogp.data.plan import Plan
@@ -70,6 +70,8 @@ class Intake(ExitStack):
         self.request, self.team = request, team or Team()
         self.sequential = self.scanned = False
         self.attempts = 0
+        self.meanwhile: Callable[[], object] = lambda: None
+        """Called now and then during a long wait, scan or copy, which it can end with an error."""
         self.enter_context(without_repeats())
         self._advice: list[str] = []
         self.originals: list[Part] = []
@@ -149,7 +151,7 @@ class Intake(ExitStack):
         def identify() -> list[str]:
             try:
                 self.source = self.source or Source(texts or opener())
-                return [fingerprint(part, thorough=False) for part in self.source.parts]
+                return [fingerprint(part, GLANCE) for part in self.source.parts]
             except AdogpError as error:
                 raise AdogpError(f"on rank {self.team.rank}: {error}") from None
 
@@ -166,7 +168,7 @@ class Intake(ExitStack):
         with explained("cannot make a temporary copy to shuffle"):
             folder = self.enter_context(tempfile.TemporaryDirectory(prefix=".shuffle-", dir=self._scratch))
         path = os.path.join(folder, "rows.h5")
-        write_prepared(self.source, self.request.reading, self.request.columns, path, self._saved)
+        write_prepared(self.source, self.request.reading, self.request.columns, path, self._saved, self.meanwhile)
         return path
 
     def _sample(self) -> Sample:
@@ -175,6 +177,7 @@ class Intake(ExitStack):
         samples: list[Sample] = []
 
         def draw() -> tuple[int, bool]:
+            self.meanwhile()
             if source is not None and (own or team.rank == 0) and not samples:
                 samples.append(source.sample(self.plan.stream_sizes(), 1 / team.size if own else 1))
             elif source is not None and source.seekable:
@@ -226,6 +229,7 @@ class Intake(ExitStack):
         def look() -> Findings:
             findings = Findings()
             for piece in self._own_pieces():
+                self.meanwhile()
                 schema.survey(piece, findings)
             return findings
 

@@ -90,9 +90,16 @@ def _is_frame(value: Any, library: str) -> bool:
     return library in sys.modules and isinstance(value, sys.modules[library].DataFrame)
 
 
+def _unmasked(array: Any) -> Any:
+    """Masked cells as missing ones."""
+    if not isinstance(array, np.ndarray) or not hasattr(array, "mask"):
+        return array
+    return np.where(array.mask, np.nan if array.dtype.kind in "biuf" else "", array.data)
+
+
 def _memory_part(data: Any, reading: Reading, name: str = "the data") -> Part:
     features, labels = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
-    labels = None if labels is None else np.asarray(labels)
+    features, labels = _unmasked(features), None if labels is None else np.asarray(_unmasked(labels))
     if hasattr(features, "tocsr"):
         return Matrix(name, features, labels, reading.hash_bits)
     if _is_frame(features, "polars") or _is_frame(features, "pandas"):
@@ -101,8 +108,6 @@ def _memory_part(data: Any, reading: Reading, name: str = "the data") -> Part:
         return Frame(name, features if _is_frame(features, "polars") else from_pandas(features), labels)
     if isinstance(features, Iterator) and labels is None:
         return Blocks(features, reading)
-    if np.ma.isMaskedArray(features):
-        features = np.ma.filled(features.astype(np.result_type(features, np.float32)), np.nan)
     with explained(f"{name} is not a path, an array, a matrix, a frame or an iterator of those", ValueError):
         if not (array := np.asarray(features)).ndim:
             raise ValueError(f"it is a {type(features).__name__}")

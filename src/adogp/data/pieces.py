@@ -135,6 +135,8 @@ class Part:
     """As many rows as are best handled at once."""
     closing = False
     """Set from outside, to end a pipe's stream at the next border between rows."""
+    mid_row = False
+    """Whether a pipe's stream is waiting for the rest of a row."""
 
     def read(self, spans: Sequence[Span]) -> Raw:
         raise NotImplementedError

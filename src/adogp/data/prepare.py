@@ -1,6 +1,7 @@
 """Write any input as a prepared file."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,12 @@ _EXACT_IN_SINGLE = 2**24
 
 
 def write_prepared(
-    source: Source, reading: Reading, columns: Columns, path: str | Path, schema: Schema | None = None
+    source: Source,
+    reading: Reading,
+    columns: Columns,
+    path: str | Path,
+    schema: Schema | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> int:
     """Returns the number of rows. `schema` says what the columns are, if that is known."""
     sample, complete = source.sample()
@@ -41,6 +47,7 @@ def write_prepared(
         Progress(source.rows) as progress,
     ):
         for piece in in_parallel(lambda raw: raw.parse(), source.stream()):
+            meanwhile()
             if piece.size:
                 writer.add(file, piece)
                 progress.show(writer.rows)

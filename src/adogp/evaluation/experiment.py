@@ -35,8 +35,9 @@ class Experiment:
         settings = self.settings
         self.graph = build_graph(settings.topology, learners, settings.seed, settings.algorithm)
         model = model_for(schema, settings.model)
-        self.recipe = Recipe.design(model, schema.shape, settings, learners, self.intake.rows * settings.passes)
         self.stream = load_stream(self.intake)
+        rows = self.intake.rows * settings.passes or self.stream.rows.size  # the estimate, as on MPI, if there is one
+        self.recipe = Recipe.design(model, schema.shape, settings, learners, rows)
         self.rows, self.borders = deal(
             self.stream, settings.algorithm, learners, self.simulation.skew, len(schema.labels.keys), settings.seed
         )
@@ -72,7 +73,7 @@ class Experiment:
         if test is not None:
             *own, final = model.tallies(test, [*engine.models(), model.weights])
             summary |= final.figures(bool(model.classes))
-            summary["test_loss_per_learner"] = [tally.loss / (tally.weight or 1.0) for tally in own]
+            summary["test_loss_per_learner"] = [tally.mean_loss for tally in own]
         about = describe_run("simulate", self.intake, self.simulation, recipe, self.init, test) | {"summary": summary}
         return Record(about, model, lambda: seen.histories, curves)
 

@@ -44,6 +44,8 @@ def hindsight(record: Record) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         curves = single_learner(recipe, starting_point(recipe, settings.seed), passes(), scale)
         if curves and curves["single_rows"][-1] != summary["examples"]:
             raise AdogpError("its data has changed")
+        if "init" in about["prints"]:
+            curves = {}  # the model that it began from is not at hand
         if not recipe.model.convex:
             return {}, curves
         best = best_fixed_model(recipe, passes, model.weights, holding_ball(float(np.linalg.norm(model.weights))))

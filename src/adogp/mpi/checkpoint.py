@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adogp.data.fingerprint import fingerprint
+from adogp.data.fingerprint import WHOLE, fingerprint
 from adogp.data.intake import Intake
 from adogp.errors import AdogpError
 from adogp.learning.learner import Learner
@@ -32,7 +32,7 @@ def input_state(world: World, intake: Intake) -> dict[str, Any]:
     reads = intake.request.per_rank or world.rank == 0
 
     def own() -> dict[str, Any]:
-        prints = [(part.name, fingerprint(part, thorough=True)) for part in intake.originals] if reads else []
+        prints = [(part.name, fingerprint(part, WHOLE)) for part in intake.originals] if reads else []
         return {"prints": prints, "rows": intake.plan.rows, "chunk_rows": intake.plan.chunk_rows}
 
     inputs = world.each(own)

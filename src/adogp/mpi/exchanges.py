@@ -108,7 +108,7 @@ class PacedPush(Exchange):
 
 
 class EagerPush(PacedPush):
-    """`ad-ogp-eager`: Algorithm 1 to the letter."""
+    """`ad-ogp-eager`: Algorithm 1, unchanged."""
 
     def connect(self, graph: Graph) -> None:
         super().connect(graph)

@@ -16,6 +16,7 @@ from adogp.errors import AdogpError
 from adogp.messages import log
 from adogp.mpi.checkpoint import Checkpoint
 from adogp.mpi.disturbance import Disturbance
+from adogp.mpi.pause import Impatience
 from adogp.mpi.resuming import kept_settings, refuse_other_settings
 from adogp.mpi.signals import stopping_on
 from adogp.mpi.supply import Counter
@@ -71,6 +72,7 @@ def run_job(
         if resumed is not None:
             intake.sequential, intake.scanned = resumed.state["sequential"], resumed.state["scanned"]
         deadline = began + training.time_limit if training.time_limit else None
+        intake.meanwhile = Impatience(deadline)
         world.each(lambda: None)  # the clock starts once every rank has loaded its libraries
         started = working_clock()
         job = Job(world, intake, training, graph, counter, disturbance, folder, test, init, resumed, started, deadline)
@@ -92,10 +94,16 @@ def _resumed_run(folder: RunFolder) -> Checkpoint | None:
 def _finished_run(world: World, folder: RunFolder, request: Request) -> Record:
     record = read_record(folder.path)
     ranks = range(record.summary["learners"] if request.per_rank else 1)
-    if paths_in(request.data) or not request.per_rank:
-        parts = (part for rank in ranks for part in open_parts(request.data, request.reading, rank))
-        if world.lead(lambda: input_print(Team(), list(parts))) != record.about["prints"]["input"]:
+
+    def check() -> None:
+        parts = [part for rank in ranks for part in open_parts(request.data, request.reading, rank)]
+        if not all(part.rereadable for part in parts):
+            raise AdogpError(f"cannot resume: {folder.path} has finished. --init goes on from it with new rows.")
+        if input_print(Team(), parts) != record.about["prints"]["input"]:
             raise AdogpError(f"cannot resume: {folder.path} has finished, on other data than this.")
+
+    if paths_in(request.data) or not request.per_rank:
+        world.lead(check)
     log.info(f"{folder.path} has already finished; there is nothing to resume.")
     return record
 

@@ -1,4 +1,4 @@
-"""Start ranks with the launcher that belongs to the MPI library in use."""
+"""Find the MPI library's own mpiexec, and start ranks with it."""
 
 import ctypes
 import os

@@ -45,10 +45,10 @@ class Loop:
         self.recorder.record()
         return failure
 
-    def run(self, failure: Exception | None = None) -> Exception | None:
+    def run(self, failure: Exception | None = None, learning: bool = True) -> Exception | None:
         """Learn until the rows run out or a halt is called. Returns with nothing in flight, even after an error."""
         try:
-            while failure is None and not self.feed.exhausted and not self.pause.due():
+            while learning and failure is None and not self.feed.exhausted and not self.pause.due():
                 self._turn()
         except Exception as error:
             failure = error

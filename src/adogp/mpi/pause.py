@@ -4,12 +4,29 @@ import math
 import time
 from typing import Any
 
+from adogp.compiled.caching import working_clock
+from adogp.errors import AdogpError
 from adogp.mpi import signals
 from adogp.mpi.library import MPI
 from adogp.mpi.links import ALARM
 from adogp.mpi.world import World
 
 PERIODIC, SIGNAL, TIME_LIMIT, ERROR = "a periodic checkpoint", "a signal", "the time limit", "an error"
+_PATIENCE = 3.0
+
+
+class Impatience:
+    """Before the first row there is nothing to save. So a stop gives the set-up a moment to end, and then ends it."""
+
+    def __init__(self, deadline: float | None) -> None:
+        self._deadline, self._noticed = deadline or math.inf, math.inf
+
+    def __call__(self) -> None:
+        now = working_clock()
+        if signals.received or time.monotonic() > self._deadline:
+            self._noticed = min(self._noticed, now)
+        if now > self._noticed + _PATIENCE:
+            raise AdogpError(f"stopped by {SIGNAL if signals.received else TIME_LIMIT} before learning began.")
 
 
 class Pause:

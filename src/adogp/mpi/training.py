@@ -69,11 +69,21 @@ class Attempt:
         self.seconds_before = resumed.about["summary"]["learn_seconds"] if resumed else 0.0
         self.schedule = BlockSchedule(self.recipe, settings.block, rows / world.size)
         self.about = describe_run("train", intake, job.training, self.recipe, job.init, job.test)
-        self.about["prints"] |= {"init": first} if resumed and (first := resumed.about["prints"].get("init")) else {}
+        if job.resumed is not None:
+            self._keep_origin(job.resumed.about["prints"].get("init"), starting_over=resumed is None)
         self.input_state: dict[str, Any] | None = None
         world.each(self._rehearse)
         # Ranks wait for one that compiles, so the clock that is furthest behind is the true one.
         self.seconds_before += min(world.each(lambda: working_clock() - job.started))
+
+    def _keep_origin(self, origin: str | None, starting_over: bool) -> None:
+        """`origin` is the print of the model that the run began from."""
+        prints = self.about["prints"]
+        if prints.get("init", origin) != origin:
+            raise AdogpError("cannot resume: the run did not begin from this --init.")
+        if origin and starting_over and "init" not in prints:
+            raise AdogpError("the run began from a saved model, and has to start over. Give its --init again.")
+        prints |= {"init": origin} if origin else {}
 
     def _rehearse(self) -> None:
         """Load the kernels before anybody starts, and find a bad test file before the run rather than after it."""
@@ -122,7 +132,7 @@ class Attempt:
                         break
                     self._save(*self._gather("its last checkpoint"))
                     loop.pause.rearm()
-                if not finished and ERROR not in reasons and self.intake.all_piped:
+                if not finished and ERROR not in reasons and not self.intake.rereadable:
                     failure = self._learn_what_was_read()
                     reasons |= loop.pause.agree(True)[0]
             except AdogpError as error:  # every rank has it
@@ -137,11 +147,16 @@ class Attempt:
 
     def _learn_what_was_read(self) -> Exception | None:
         """Before a stop: rows that were read ahead from a pipe cannot be put back."""
-        if self.intake.source is not None:
-            self.intake.source.close_pipe()
-        self.loop.pause.disarm()
-        self.loop.disturbance = Disturbance(Training(), self.world.rank, self.world.size, 0)
-        return self.loop.run()
+        source, loop, piped = self.intake.source, self.loop, not self.intake.traits.rereadable
+        if source is not None and piped:
+            source.close_pipe()
+        loop.pause.disarm()
+        loop.disturbance = Disturbance(Training(), self.world.rank, self.world.size, 0)
+        failure = loop.run(learning=piped)
+        for names in self.world.each(lambda: [part.name for part in self.intake.originals if part.mid_row]):
+            for name in names:
+                log.info(f"{name} paused in the middle of a row: its first part is lost, and the rest is yet to come.")
+        return failure
 
     def _rescue(self) -> None:
         """A pipe's rows cannot be learned again, so what they taught is kept."""
@@ -205,7 +220,7 @@ class Attempt:
         models = [own, model.weights] if world.rank == 0 and world.size > 1 else [own]
         tallies = world.each(lambda: model.tallies(self.job.test, models if world.size > 1 else [model.weights]))
         figures = world.lead(lambda: tallies[0][-1].figures(bool(model.classes)))
-        return figures | {"test_loss_per_learner": [own.loss / (own.weight or 1.0) for own, *_ in tallies]}
+        return figures | {"test_loss_per_learner": [own.mean_loss for own, *_ in tallies]}
 
 
 def _reraise(error: Exception | None) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adogp.errors import AdogpError
+from adogp.errors import AdogpError, explained
 from adogp.settings import choose, flag, split_commas
 
 Delays = Callable[[np.random.Generator, int], np.ndarray]
@@ -24,7 +24,8 @@ def chosen_delays(name: str, option: Any) -> Delays:
     model = choose(name, option, DELAYS)
 
     def draw(random: np.random.Generator, size: int) -> np.ndarray:
-        delays = np.asarray(model(random, size), np.float64)
+        with explained(f"{flag(name)}: cannot draw delays with function(random, size)", TypeError, ValueError):
+            delays = np.asarray(model(random, size), np.float64)
         if delays.shape != (size,) or not (np.isfinite(delays) & (delays >= 0)).all():
             raise AdogpError(f"{flag(name)}: a delay model must return `size` finite delays of 0 or more.")
         return delays

@@ -48,6 +48,10 @@ class Tally:
             setattr(self, name, getattr(self, name) + value)
         self.first_unknown = first
 
+    @property
+    def mean_loss(self) -> float:
+        return self.loss / (self.weight or 1.0)
+
     def figures(self, classifier: bool) -> dict[str, Any]:
         if self.unknown * 2 > self.rows:
             raise AdogpError(f"{self.first_unknown} is not among the model's, nor are most other rows'.")
@@ -59,7 +63,7 @@ class Tally:
             )
             figures["test_unknown_labels"] = self.unknown
         if self.weight:
-            figures["test_loss"] = self.loss / self.weight
+            figures["test_loss"] = self.mean_loss
             figures["test_accuracy"] = self.correct / (self.weight + self.unknown_weight) if classifier else None
         return figures
 

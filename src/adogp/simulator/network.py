@@ -6,8 +6,8 @@ import numpy as np
 
 from adogp.settings import ALGORITHMS
 
-PACED, EAGER, ROUNDS, ALLREDUCE, PAIRS, GRADIENT_PUSH, LOCAL = (
-    ALGORITHMS.index(name) for name in ("ad-ogp", "ad-ogp-eager", "d-ogp", "d-ogp-allreduce", "ad-psgd", "agp", "local")
+PACED, ROUNDS, ALLREDUCE, PAIRS, GRADIENT_PUSH = map(
+    ALGORITHMS.index, ("ad-ogp", "d-ogp", "d-ogp-allreduce", "ad-psgd", "agp")
 )
 FREE, FLYING, LANDED = range(3)
 """A paced link's states. It is free again only once its receiver has had its turn."""

@@ -23,8 +23,9 @@ def advice(schema: Schema, sample: Sequence[Piece], columns: Columns, settings: 
         yield from _merged_classes(schema, sample)
         if len(keys) > 10 and settings.model is None and not any(isinstance(key, str) for key in keys):
             yield f"the label's {len(keys)} numbers were taken as classes; --model linear takes them as amounts."
-    if isinstance(schema.features, TableFeatures):
-        yield from _unused_columns(schema.features, [piece for piece in sample if isinstance(piece, Table)])
+    tables = [piece for piece in sample if isinstance(piece, Table)]
+    if isinstance(schema.features, TableFeatures) and tables:
+        yield from _unused_columns(schema.features, tables)
 
 
 def _is_sorted(schema: Schema, sample: Sequence[Piece]) -> bool:

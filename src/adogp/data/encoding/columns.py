@@ -45,6 +45,12 @@ def word_counts(places: Sequence[Place], missing: Collection[str]) -> Counter[st
     return counts
 
 
+def has_words(table: Table, column: int, missing: Collection[str]) -> bool:
+    """Whether any cell is neither missing nor a number."""
+    texts = (text for text in word_counts([(table, column)], missing) if text.casefold() not in cells.MISSING_NUMBER)
+    return any(cells.read_number(text, table.decimal or "point") is None for text in texts)
+
+
 def is_identifier(places: Sequence[Place]) -> bool:
     """Whether there are many rows, and no two have the same word."""
     rows = sum(table.size for table, _ in places)

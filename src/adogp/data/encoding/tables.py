@@ -16,10 +16,10 @@ from adogp.data.encoding.columns import (
     Place,
     column_categories,
     column_numbers,
+    has_words,
     infer_column,
     is_identifier,
     too_large,
-    word_counts,
 )
 from adogp.data.encoding.naming import (
     find_column,
@@ -151,7 +151,11 @@ class TableFeatures:
         columns = [at[self.numeric[k].position] for k in self.blank]
         sizes = np.abs((table.numbers[::16, columns] - self.shift[self.blank]) * self.factor[self.blank])
         off = ((sizes > 4) | ((sizes > 1e-6) & (sizes < 0.25))).sum(axis=0) > len(sizes) / 10
-        return [k for k, far in zip(columns, off, strict=True) if far or word_counts([(table, k)], self.missing)]
+        worded = [
+            not self.numeric[k].date_format and has_words(table, at_k, self.missing)
+            for k, at_k in zip(self.blank, columns, strict=True)
+        ]
+        return [columns[k] for k in np.flatnonzero(off | np.array(worded, bool))]
 
     def fitted(self, sample: Sequence[Table], settings: Learning, unseen_rows: float) -> Self:
         """With scales and categories. `unseen_rows` are those beyond the sample; infinite for a pipe."""

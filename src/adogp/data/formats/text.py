@@ -101,12 +101,13 @@ class TextFile(Part):
                     if not end and len(data) > LONGEST_LINE:
                         raise AdogpError(f"{self.name}, line {lines + 1}: {_TOO_LONG}.")
                     if not end and short:
+                        self.mid_row = bool(data) and not self.rereadable
                         if self.closing:
                             more = self._rest_of_line(source, lines) if data else b""
                         else:
                             more = self._take(source, max(_HEAD, size - len(data)), lines)
                         pending, position = data + (more.replace(b"\r", b"\n") if self._returns else more), 0
-                        ended = not more
+                        ended, self.mid_row = not more, False
                     elif not end:
                         size *= 2
                 if end:
