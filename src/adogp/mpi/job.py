@@ -67,7 +67,10 @@ def run_job(
         shares_work = settings.algorithm not in SYNCHRONOUS or training.round_seconds
         counter = Counter(world) if shares_work and world.size > 1 and not request.per_rank else None
         world.on_exit = counter.free if counter else None
-        intake = Intake(request, world.size, world, init.open_schema if init else None, folder.path if folder else None)
+        saved = init or (resumed.model if resumed and "init" in resumed.about["prints"] else None)
+        intake = Intake(
+            request, world.size, world, saved.open_schema if saved else None, folder.path if folder else None
+        )
         stack.enter_context(intake)
         if resumed is not None:
             intake.sequential, intake.scanned = resumed.state["sequential"], resumed.state["scanned"]
