@@ -15,6 +15,7 @@ from adogp.evaluation.tuning import tune_step
 from adogp.results.folder import RunFolder
 from adogp.results.trained import TrainedModel, inherit
 from adogp.settings import Columns, Learning, Reading, Simulation, refuse_unknown
+from adogp.simulator.dealing import sharers
 
 Result = TypeVar("Result")
 
@@ -55,5 +56,5 @@ def _with_experiment(
     request = Request(data, Reading.take(given), Columns.take(given), Learning.take(given))
     simulation = Simulation.take(given)
     refuse_unknown(given)
-    with Intake(request, simulation.learners, saved=saved.open_schema if saved else None) as intake:
+    with Intake(request, sharers(request.settings, simulation), saved=saved.open_schema if saved else None) as intake:
         return intake.attempt(lambda: work(Experiment(intake, simulation, saved)))

@@ -35,8 +35,11 @@ class _Refusal(event.Listener):
         pass
 
 
-def cached(jit: Callable[[bool], Any]) -> Any:
-    """`jit(cache)`'s dispatcher. After a cache miss it takes a lock and looks again, before it compiles."""
+def cached(jit: Callable[[bool], Any], complete: Callable[[], None]) -> Any:
+    """`jit(cache)`'s dispatcher. After a cache miss it takes a lock and looks again, before it compiles.
+
+    `complete` is called first, for work that loading from the cache does not need.
+    """
     try:
         dispatcher = jit(True)
     except RuntimeError:  # numba found no folder that it may write to
@@ -49,6 +52,7 @@ def cached(jit: Callable[[bool], Any]) -> Any:
                 return load_or_compile(signature)
             _announce()
             with _off_the_clock(), _locked(dispatcher.stats.cache_path):
+                complete()
                 try:
                     return load_or_compile(signature)
                 except NumbaError as error:

@@ -65,24 +65,34 @@ def code_digest(function: Any, parts: Mapping[str, Any] | None = None, ours: boo
 def _copied(kernel: Any, parts: Mapping[str, Any]) -> Callable[..., Any]:
     digest, copies = code_digest(kernel, parts), dict[FunctionType, Any]()
 
-    def copy(value: Any, outermost: bool = False) -> Any:
+    def rebound(original: FunctionType) -> FunctionType:
+        scope = dict(original.__globals__)
+        if not _is_ours(original):
+            scope["__name__"] = "adogp"  # loading from the cache imports this, and a user's file has no such name
+        cells = tuple(CellType(inner(cell.cell_contents)) for cell in original.__closure__ or ())
+        function = FunctionType(original.__code__, scope, original.__name__, original.__defaults__, cells)
+        function.__qualname__ = f"{original.__name__}_{digest}"
+        return function
+
+    def fill_in(function: FunctionType, original: FunctionType) -> None:
+        for code in _code_objects(original.__code__):
+            function.__globals__.update((name, inner(found)) for name, found in _globals(original, code, parts).items())
+
+    def inner(value: Any) -> Any:
         value = getattr(value, "py_func", value)
         if not isinstance(value, FunctionType):
             return value
         if value not in copies:
             copies[value] = None  # an attribute may share its name with the function that reads it
-            scope = dict(value.__globals__)
-            if not _is_ours(value):
-                scope["__name__"] = "adogp"  # loading from the cache imports this, and a user's file has no such name
-            for code in _code_objects(value.__code__):
-                scope |= {name: copy(found) for name, found in _globals(value, code, parts).items()}
-            cells = tuple(CellType(copy(cell.cell_contents)) for cell in value.__closure__ or ())
-            function = FunctionType(value.__code__, scope, value.__name__, value.__defaults__, cells)
-            function.__qualname__ = f"{value.__name__}_{digest}"
-            copies[value] = _entry(function) if outermost else _inner(function)
+            fill_in(function := rebound(value), value)
+            copies[value] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_options(function))(function)
         return copies[value]
 
-    return copy(kernel, outermost=True)
+    kernel = getattr(kernel, "py_func", kernel)
+    entry = rebound(kernel)
+    return cached(
+        lambda cache: numba.njit(cache=cache, nogil=True, **_options(entry))(entry), partial(fill_in, entry, kernel)
+    )
 
 
 def _globals(function: FunctionType, code: CodeType, parts: Mapping[str, Any]) -> dict[str, Any]:
@@ -111,14 +121,6 @@ def _may_change(part: Any) -> bool:
 def _options(function: FunctionType) -> dict[str, Any]:
     """Our kernels allocate nothing, so they do without reference counts. A user's function may use NumPy freely."""
     return _OPTIONS | {"_nrt": not _is_ours(function)}
-
-
-def _inner(function: FunctionType) -> Any:
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_options(function))(function)
-
-
-def _entry(function: FunctionType) -> Any:
-    return cached(lambda cache: numba.njit(cache=cache, nogil=True, **_options(function))(function))
 
 
 def _code_objects(code: CodeType) -> Iterator[CodeType]:

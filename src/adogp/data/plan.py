@@ -12,6 +12,7 @@ from adogp.data.pieces import Span
 
 _CHUNKS_AHEAD = 24
 """A chunk is at most this fraction of a learner's part of what is left, so that no straggler holds up the end."""
+_FIRST_ROWS = 512
 _REGIONS = 128
 
 
@@ -29,12 +30,14 @@ class Plan:
     @cached_property
     def edges(self) -> list[int]:
         share = self.rows / self.learners
-        smallest = max(1, min(256 if self.shuffle else 96, share / 16), share / 1024)
+        smallest = max(1, min(256 if self.shuffle else 96, share / 16), share / 400)
         edges = [0]
         while left := self.rows - edges[-1]:
             size = self.chunk_rows
             if self.learners > 1:
-                size = int(min(size, max(smallest, left / self.learners / _CHUNKS_AHEAD)))
+                # Small at first too, since nobody starts until everybody has a chunk.
+                wanted = min(left / _CHUNKS_AHEAD, max(edges[-1], _FIRST_ROWS * self.learners)) / self.learners
+                size = int(min(size, max(smallest, wanted)))
             if left < 2 * size * self.learners and self.learners > 1:
                 size = -(-left // self.learners)
             # Equal chunks for all learners in turn, so that dealing them out in order is fair.

@@ -18,6 +18,8 @@ from adogp.mpi.dealer import Dealer, Player
 from adogp.mpi.supply import Chunk, Claimed, Counter, Listed, Streamed, Supply
 from adogp.mpi.world import World
 
+_NEGLIGIBLE = 0.07
+
 
 @dataclass
 class Ledger:
@@ -70,7 +72,7 @@ class Feed:
         self.chunk = self._at = self._size = 0
         self.seconds_reading = 0.0
         self._pool = ThreadPoolExecutor(threads) if threads else None
-        self._depth = threads + 1
+        self._threads, self._began, self._seconds_loading = threads, time.perf_counter(), 0.0
         self._ahead: deque[tuple[int, Future[Rows | None]]] = deque()
 
     @property
@@ -105,7 +107,15 @@ class Feed:
         return self._at < self._size
 
     def _load(self, chunk: Chunk) -> Rows | None:
-        return self._intake.encode(chunk[0], chunk[1]())
+        start = time.thread_time()
+        rows = self._intake.encode(chunk[0], chunk[1]())
+        self._seconds_loading += time.thread_time() - start
+        return rows
+
+    def _depth(self) -> int:
+        """A learner so slow that loading hardly counts takes no chunks in advance: others would finish them sooner."""
+        share = (self._seconds_loading + self.seconds_reading) / (time.perf_counter() - self._began)
+        return self._threads + 1 if share > _NEGLIGIBLE else 1
 
     def _open_next(self) -> bool:
         if self._pool is None:
@@ -114,7 +124,8 @@ class Feed:
             self.chunk, self._rows = chunk[0], None
             rows = self._load(chunk)
         else:
-            while len(self._ahead) < self._depth and not self.supply.ended and (chunk := self.supply.take()):
+            depth = self._depth()
+            while len(self._ahead) < depth and not self.supply.ended and (chunk := self.supply.take()):
                 self._ahead.append((chunk[0], self._pool.submit(self._load, chunk)))
             if not self._ahead:
                 return False

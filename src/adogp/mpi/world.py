@@ -22,6 +22,9 @@ from adogp.mpi.library import MPI, started
 
 _GRACE = 5.0
 """Seconds for which a rank that has failed waits for the others, before it aborts the job."""
+_SHORT = 248
+"""Most values fit into this many bytes, and so need only one collective."""
+_ENVELOPE = np.dtype([("start", f"V{_SHORT}"), ("rest", np.int64)])
 
 
 class World(Team):
@@ -102,13 +105,15 @@ class World(Team):
 
     def _gather(self, value: Any) -> list[Any]:
         """Only our own ranks' messages are ever unpickled."""
-        data, sizes = pickle.dumps(value, 5), np.zeros(self.size, np.int64)
-        sizes[self.rank] = len(data)
-        self.wait(self.comm.Iallgather(MPI.IN_PLACE, sizes).Test)
-        everything = np.empty(sizes.sum(), np.uint8)
-        self.wait(self.comm.Iallgatherv(data, [everything, sizes.tolist()]).Test)
-        parts = np.split(everything, np.cumsum(sizes)[:-1])
-        return [value if rank == self.rank else pickle.loads(part.data) for rank, part in enumerate(parts)]
+        data, envelopes = pickle.dumps(value, 5), np.zeros(self.size, _ENVELOPE)
+        start, rest = data[:_SHORT], data[_SHORT:]
+        envelopes[self.rank] = start.ljust(_SHORT), len(rest)
+        self.wait(self.comm.Iallgather(MPI.IN_PLACE, envelopes.view(np.uint8)).Test)
+        rests = np.empty(envelopes["rest"].sum(), np.uint8)
+        if rests.size:
+            self.wait(self.comm.Iallgatherv(rest, [rests, envelopes["rest"].tolist()]).Test)
+        parts = zip(envelopes["start"].tolist(), np.split(rests, np.cumsum(envelopes["rest"])[:-1]), strict=True)
+        return [value if rank == self.rank else pickle.loads(a + b.data) for rank, (a, b) in enumerate(parts)]
 
     def add_up(self, array: np.ndarray) -> None:
         """Sum an array over the ranks, in place."""

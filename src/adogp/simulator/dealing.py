@@ -7,7 +7,7 @@ import numpy as np
 from adogp.data.intake import Intake
 from adogp.errors import AdogpError
 from adogp.learning.rows import Rows, concatenate
-from adogp.settings import SYNCHRONOUS
+from adogp.settings import SYNCHRONOUS, Learning, Simulation
 from adogp.simulator.engine import refuse_beyond_memory
 
 
@@ -16,6 +16,11 @@ class Stream(NamedTuple):
 
     rows: Rows
     chunks: np.ndarray
+
+
+def sharers(settings: Learning, simulation: Simulation) -> int:
+    """For how many the input is cut. Small chunks are slow to load, and only synchronous learners are dealt them."""
+    return simulation.learners if settings.algorithm in SYNCHRONOUS and simulation.skew is None else 1
 
 
 def load_stream(intake: Intake) -> Stream:

@@ -65,7 +65,7 @@ class Engine:
             np.zeros((count, desk.slopes.size)),
             np.zeros((count, desk.directions.size), recipe.dtype),
             self._models(0),
-            np.zeros((2, 0)),
+            np.zeros((1 + (settings.algorithm == "ad-psgd"), 0)),
             np.zeros((trace, 4), np.int64),
         )
         self.net.states[:] = first.state
@@ -98,8 +98,11 @@ class Engine:
     def _restock(self) -> None:
         net, clock = self.net, self.clock
         if net.draws.shape[1] - clock["draw"] < len(net.learners) + self._reserve + 64:
-            fresh = self._delays(self._random, _DRAWS), self._random.random(_DRAWS)
-            net, clock["draw"] = net._replace(draws=np.hstack([net.draws[:, clock["draw"] :], fresh])), 0
+            left = net.draws[:, clock["draw"] :]
+            draws = np.empty((len(left), left.shape[1] + _DRAWS))
+            draws[:, :-_DRAWS], draws[0, -_DRAWS:] = left, self._delays(self._random, _DRAWS)
+            draws[1:, -_DRAWS:] = self._random.random((len(left) - 1, _DRAWS))
+            net, clock["draw"] = net._replace(draws=draws), 0
         if clock["spare"] <= self._reserve:
             old, more = len(net.messages), len(net.messages) // 2 + self._reserve + 1
             refuse_beyond_memory((old + more) * self._message_bytes, "the messages in flight")

@@ -49,5 +49,5 @@ class Network(NamedTuple):
     directions: np.ndarray
     parcels: np.ndarray
     draws: np.ndarray
-    """`[2, n]`: delays of mean 1, and uniform numbers."""
+    """A row of delays of mean 1; for `ad-psgd`, also one of uniform numbers."""
     trace: np.ndarray
