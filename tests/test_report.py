@@ -2,6 +2,7 @@ import csv
 import os
 import re
 import shutil
+import zlib
 
 import h5py
 import networkx as nx
@@ -10,6 +11,7 @@ import pytest
 
 import adogp as api
 from adogp.data.generate import arrays
+from adogp.data.plan import Plan
 from adogp.report.figures import FIGURES
 from adogp.results.history import Sketcher
 from launching import ROOT, adogp, refusal, require, run, summary_of, train, write_csv
@@ -95,9 +97,20 @@ def test_files_in_format_1_still_open(tmp_path):
     assert finished.metrics["rows"].max() == max(finished.summary["examples_per_learner"])
     for data in (sample, stored / "prepared.h5"):
         assert finished.model.evaluate(data)["test_loss"] == pytest.approx(finished.summary["test_loss"], rel=1e-6)
+    assert api.compare([stored / "simulated", stored / "stopped"]).rows[0]["regret"] == pytest.approx(
+        api.load(stored / "simulated").record.curves["regret"][-1]
+    )
     shutil.copytree(stored / "stopped", tmp_path / "stopped")
     resumed = train(sample, "--out", tmp_path / "stopped", "--resume", "--test", sample)
     assert resumed["examples"] == 300 and resumed["test_loss"] == pytest.approx(finished.summary["test_loss"], rel=1e-5)
+
+
+def test_chunks_are_cut_as_in_format_1():
+    """If this changes, a stored checkpoint's chunk numbers mean other rows."""
+    plans = [Plan(rows, 5000, m, 2, shuffle, 7) for rows in (300, 10**6) for m in (1, 3) for shuffle in (False, True)]
+    sizes = Plan(0, 5000, 3).stream_sizes()
+    cuts = [[plan.spans(chunk) for chunk in range(plan.chunks)] for plan in plans], [sizes(5000) for _ in range(300)]
+    assert zlib.crc32(repr(cuts).encode()) == 3879024963
 
 
 def test_only_seeds_are_averaged():

@@ -1,4 +1,7 @@
-"""How an input is cut into chunks. A chunk's number means the same rows on every rank, and after a restart."""
+"""How an input is cut into chunks. A chunk's number means the same rows on every rank, and after a restart.
+
+Checkpoints hold these numbers, so a change to the cutting is a change of their format.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable

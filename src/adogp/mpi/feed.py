@@ -86,7 +86,7 @@ class Feed:
     def position(self, own_rows: int, learners: int) -> float:
         """Roughly how many rows the whole network has learned."""
         plan = self._intake.plan
-        if not self._intake.traits.seekable or self._intake.request.per_rank:
+        if learners == 1 or not self._intake.traits.seekable or self._intake.request.per_rank:
             return own_rows * learners
         turn, index = divmod(self.chunk, len(plan.edges) - 1)
         return turn * plan.rows + plan.edges[index]

@@ -4,34 +4,41 @@ from typing import Any
 
 import numpy as np
 
+_ITEM_BITS = 27
+"""An event's tag is its number, and in these bits its item plus one. Fewer messages than that fit into memory."""
+_NEVER = 2**63 - 1
 
-def sooner(time: float, order: int, event: Any) -> bool:
-    return (time < event.time) | ((time == event.time) & (order < event.order))
+
+def sooner(time: int, tag: int, event: Any) -> bool:
+    return time - event.time < (tag < event.tag)
 
 
-def place(events: np.ndarray, at: int, time: float, order: int, item: int) -> None:
+def place(events: np.ndarray, at: int, time: int, tag: int) -> None:
     """Put an event into the hole at `at`, or as far above it as it belongs."""
-    while at > 0 and sooner(time, order, events[(at - 1) >> 1]):
-        events[at] = events[(at - 1) >> 1]
+    while at > 0 and sooner(time, tag, events[np.uint64((at - 1) >> 1)]):
+        events[np.uint64(at)] = events[np.uint64((at - 1) >> 1)]
         at = (at - 1) >> 1
-    events[at].time, events[at].order, events[at].item = time, order, item
+    events[np.uint64(at)].time, events[np.uint64(at)].tag = time, tag
 
 
 def schedule(clock: Any, events: np.ndarray, delay: float, item: int) -> None:
-    place(events, clock.queued, clock.now + delay, clock.order, item)
+    # The bits of positive floats sort as the floats do, and compare faster.
+    bits: Any = np.float64(clock.now + delay).view(np.int64)
+    place(events, clock.queued, bits, clock.order << _ITEM_BITS | item + 1)
     clock.queued += 1
     clock.order += 1
 
 
 def advance(clock: Any, events: np.ndarray) -> int:
     """Move the clock to the next event, and return its item."""
-    clock.now, item = events[0].time, events[0].item
-    clock.queued -= 1
-    at, child = 0, 1
-    while child < clock.queued:
-        child += sooner(events[child + 1].time, events[child + 1].order, events[child]) & (child + 1 < clock.queued)
-        events[at] = events[child]
+    clock.now, item = np.int64(events[0].time).view(np.float64), (events[0].tag & 2**_ITEM_BITS - 1) - 1
+    clock.queued = queued = clock.queued - 1
+    time, tag, at, child = events[queued].time, events[queued].tag, 0, 1
+    events[queued].time = _NEVER
+    while child < queued:
+        right = events[np.uint64(child + 1)]
+        child += sooner(right.time, right.tag, events[np.uint64(child)])
+        events[np.uint64(at)] = events[np.uint64(child)]
         at, child = child, 2 * child + 1
-    last = events[clock.queued]
-    place(events, at, last.time, last.order, last.item)
+    place(events, at, time, tag)
     return item

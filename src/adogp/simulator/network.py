@@ -28,8 +28,8 @@ LEARNER = _record(
 LINK = _record("source target reverse incoming state", "fraction")
 """`incoming` lists the links by their targets."""
 MESSAGE = _record("link round sent_at next answer", "share")
-EVENT = _record("order item", "time")
-"""`item` is a learner whose update is due, or the learners' number plus a message that lands, or `NONE` for a mean."""
+EVENT = _record("time tag", "")
+"""See `agenda`. An item is a learner whose update is due, the learners' number plus a message, or `NONE` for a mean."""
 CLOCK = _record(
     "shared block queued order draw free spare unpredicted rows events updates arrived traced "
     "processing_sum longest_message longest_gap collapsed",
