@@ -18,7 +18,7 @@ _HAND = 2
 
 
 class Dealer(Supply):
-    """Rank 0. The first `reserved` chunks go round in turn; the rest go to whoever has room."""
+    """Rank 0. The first `reserved` chunks go round in turn; the rest go to whoever has most room."""
 
     def __init__(self, world: World, stream: Streamed, reserved: float) -> None:
         self._world, self._stream, self._reserved = world, stream, reserved
@@ -51,12 +51,8 @@ class Dealer(Supply):
 
     def _deal(self, chunk: Chunk) -> None:
         number, read = chunk
-        # Among equals, rank 0 comes last: it also has the reading to do.
-        rank = (
-            number % len(self._room)
-            if number < self._reserved
-            else len(self._room) - 1 - int(self._room[::-1].argmax())
-        )
+        in_turn = np.roll(np.arange(len(self._room)), -number)
+        rank = int(in_turn[0 if number < self._reserved else self._room[in_turn].argmax()])
         self._room[rank] -= 1
         if rank:
             self._send(rank, (number, read()))

@@ -16,6 +16,8 @@ from adogp.mpi.pause import ERROR, Pause
 from adogp.mpi.recorder import Recorder
 from adogp.mpi.world import World
 
+_IDLE = 0.001
+
 
 @dataclass
 class Loop:
@@ -77,7 +79,8 @@ class Loop:
         if self.world.cores < 1 and not exchange.synchronous and not self.disturbance.sleeps:
             # With more ranks than cores, a rank would learn a whole time slice's rows with no word from the others.
             # The shortest sleep makes them take turns; sched_yield does not.
-            exchange.rest(1e-6)
+            # One that waits for rows sleeps longer, and leaves the cores to whoever is reading them.
+            exchange.rest(1e-6 if rows or self.feed.exhausted or not self.world.rank else _IDLE / self.world.cores)
         end = perf_counter()
         recorder.seconds_learning += learned - absorbed
         recorder.seconds_exchanging += absorbed - start + end - learned
