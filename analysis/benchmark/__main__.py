@@ -17,6 +17,7 @@ SECTIONS = {
     "stragglers": network.stragglers,
     "own-files": network.own_files,
     "files": files.against_vowpal_wabbit,
+    "gzip": files.gzipped,
     "formats": files.formats,
     "start-up": files.start_up,
     "simulator": simulator.claims,

@@ -121,15 +121,20 @@ def _categories(rows: int, path: Path) -> None:
     )
 
 
+def gzipped() -> None:
+    header("gzipped CSV", "`gzip --test`, s", *(f"`-n {ranks}`, s (over gzip's)" for ranks in (1, 2, 4, 8)))
+    for rows in (3 * 10**6, 10**7):
+        packed = made(
+            f"{rows}.csv.gz", partial(_pack, partial(gzip.open, compresslevel=4), generated("synthetic", rows))
+        )
+        once, _ = timed(partial(run, "gzip", "--test", packed), 2)
+        times = (timed(partial(train, packed, "-n", ranks), 2)[0] for ranks in (1, 2, 4, 8))
+        row(f"{rows:,} rows", f"{once:.2f}", *(f"{ours:.2f} ({ratio(ours, once)})" for ours in times))
+
+
 def formats() -> None:
     rows = 3 * 10**6
     plain = generated("synthetic", rows)
-    packed = made("rows.csv.gz", partial(_pack, partial(gzip.open, compresslevel=4), plain))
-    once, _ = timed(partial(run, "gzip", "--test", packed), 2)
-    header("gzipped CSV, 3 M rows", "adogp, s", "`gzip --test`, s", "time over gzip's")
-    for ranks in (1, 2, 4, 8):
-        ours, _ = timed(partial(train, packed, "-n", ranks), 2)
-        row(f"{ranks} rank{'s' * (ranks > 1)}", f"{ours:.2f}", f"{once:.2f}", ratio(ours, once))
     header("3 M rows", "1 rank, M rows/s", "2 ranks")
     inputs = {
         "CSV": (plain,),
