@@ -19,7 +19,7 @@ demo: install
 	$(BIN)/python analysis/demo.py
 
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
 	$(if $(filter mpich,$(MPI)),$(MAKE) test-mpi MPI=openmpi)
 
 test-mpi: $(VENV)/.with-test

@@ -2,6 +2,8 @@ import pytest
 
 from launching import SHARED, write_csv
 
+LAUNCHING = ("commands", "faults", "launching", "slurm", "two_hosts", "under_mpiexec")
+
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the long versions of the fault and cluster trials")
@@ -11,6 +13,15 @@ def pytest_ignore_collect(collection_path, config):
     """tests/ranks runs under mpiexec, and the rest outside it: a process that has started MPI cannot launch it."""
     if collection_path.is_file() and collection_path.name.startswith("test_"):
         return (collection_path.parent.name == "ranks") != config.getoption("--with-mpi") or None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that launch ranks take turns on one worker. The one that compares speeds goes last, when all is quiet."""
+    items.sort(key=lambda item: item.path.stem == "test_two_hosts")
+    for item in items:
+        if item.path.stem.removeprefix("test_") in LAUNCHING:
+            item.add_marker(pytest.mark.xdist_group("launching"))
 
 
 @pytest.hookimpl(wrapper=True)
