@@ -19,7 +19,8 @@ demo: install
 	$(BIN)/python analysis/demo.py
 
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest -n 2 --dist loadgroup
+	$(BIN)/python -m pytest -m "not quiet" -n 2 --dist loadgroup
+	$(BIN)/python -m pytest -m quiet
 	$(if $(filter mpich,$(MPI)),$(MAKE) test-mpi MPI=openmpi)
 
 test-mpi: $(VENV)/.with-test

@@ -17,8 +17,7 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that launch ranks take turns on one worker. The one that compares speeds goes last, when all is quiet."""
-    items.sort(key=lambda item: item.path.stem == "test_two_hosts")
+    """Tests that launch ranks take turns on one worker."""
     for item in items:
         if item.path.stem.removeprefix("test_") in LAUNCHING:
             item.add_marker(pytest.mark.xdist_group("launching"))

@@ -147,15 +147,14 @@ def test_fast_ranks_take_more_rows(stream, tmp_path):
     assert 0 < straggler < min(fast) / 3
 
 
+@pytest.mark.quiet
 @pytest.mark.parametrize("ranks, mean, worst", [(1, 0.80, 1.02), (8, 0.90, 1.05)])
 def test_defaults_beat_vowpal_wabbits_on_the_public_sets(shared, tmp_path, ranks, mean, worst):
-    runs = [
-        train(shared / path, "--label", label, "-n", ranks, "--out", tmp_path, "--overwrite")
-        for path, label, _ in SETS.values()
-    ]
-    ratios = [
-        summary["progressive_loss"] / reference for summary, (*_, reference) in zip(runs, SETS.values(), strict=True)
-    ]
+    runs, ratios = [], []
+    for path, label, reference in SETS.values():
+        arguments = shared / path, "--label", label, "-n", ranks, "--out", tmp_path, "--overwrite"
+        runs += (tries := [train(*arguments) for _ in range(min(ranks, 3))])  # several ranks never repeat exactly
+        ratios.append(np.median([summary["progressive_loss"] for summary in tries]) / reference)
     assert np.exp(np.log(ratios).mean()) <= mean and max(ratios) <= worst
     assert all(min(summary["examples_per_learner"]) >= summary["examples"] / ranks / 4 for summary in runs)
 

@@ -85,6 +85,7 @@ def speeds(folder):
     return np.array(found)
 
 
+@pytest.mark.quiet
 def test_two_hosts_learn_what_one_does_whatever_is_slow(stream, tmp_path, long):
     data = stream[0], "--test", stream[1], "--block", 256, "--block-delay", 0.004, "--passes", 12 if long else 3
     one = train(*data, "-n", 4, "--out", tmp_path / "one")
