@@ -118,8 +118,13 @@ class Intake(ExitStack):
         traits = self.traits
         self.plan = Plan(traits.rows, traits.chunk_rows, sharers, settings.passes, settings.shuffle, settings.seed)
 
+    @property
+    def own_parts(self) -> list[Part]:
+        """Those that this process answers for. A shared input's are all the leader's."""
+        return self.originals if self.request.per_rank or self.team.rank == 0 else []
+
     def input_print(self) -> str:
-        return input_print(self.team, self.originals if self.request.per_rank or self.team.rank == 0 else [])
+        return input_print(self.team, self.own_parts)
 
     def _share(self, opener: Callable[[], list[Part]]) -> None:
         """Open the input wherever it will be read."""

@@ -1,6 +1,7 @@
 """Simulated runs on rows that are loaded once, each with its regret and the theory's figures."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,11 @@ class Experiment:
         settings = self.settings
         self.graph = build_graph(settings.topology, learners, settings.seed, settings.algorithm)
         model = model_for(schema, settings.model)
+        design = partial(Recipe.design, model, schema.shape, settings, learners)
+        self.recipe = design(self.intake.rows * settings.passes)  # refuses bad settings before the rows are loaded
         self.stream = load_stream(self.intake)
-        rows = self.intake.rows * settings.passes or self.stream.rows.size  # the estimate, as on MPI, if there is one
-        self.recipe = Recipe.design(model, schema.shape, settings, learners, rows)
+        if not self.intake.rereadable:  # only now is a pipe's length known
+            self.recipe = design(self.stream.rows.size)
         self.rows, self.borders = deal(
             self.stream, settings.algorithm, learners, self.simulation.skew, len(schema.labels.keys), settings.seed
         )

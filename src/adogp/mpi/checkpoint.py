@@ -29,10 +29,9 @@ from adogp.results.trained import TrainedModel
 
 def input_state(world: World, intake: Intake) -> dict[str, Any]:
     """What a resumed run needs in order to cut the same data into the same chunks."""
-    reads = intake.request.per_rank or world.rank == 0
 
     def own() -> dict[str, Any]:
-        prints = [(part.name, fingerprint(part, WHOLE)) for part in intake.originals] if reads else []
+        prints = [(part.name, fingerprint(part, WHOLE)) for part in intake.own_parts]
         return {"prints": prints, "rows": intake.plan.rows, "chunk_rows": intake.plan.chunk_rows}
 
     inputs = world.each(own)

@@ -9,15 +9,13 @@ from adogp.network.graphs import TOPOLOGIES
 from adogp.results.about import code_prints
 from adogp.settings import Options, flag
 
-_FREE_TO_CHANGE = (
-    *("topology", "round_seconds", "checkpoint_every", "time_limit"),
-    *("block_delay", "jitter", "straggler", "freeze"),
-)
+_NEVER_KEPT = ("round_seconds", "checkpoint_every", "time_limit", "block_delay", "jitter", "straggler", "freeze")
+_FREE_TO_CHANGE = ("topology", *_NEVER_KEPT)
 
 
 def kept_settings(about: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Those that need not be given again. A run never makes us load code, so a user's functions must be."""
-    kept = {name: value for name, value in about["settings"].items() if name not in _FREE_TO_CHANGE[1:]}
+    kept = {name: value for name, value in about["settings"].items() if name not in _NEVER_KEPT}
     for name, value in kept.items():
         users = name in about["prints"] or ".py:" in str(value) or (name == "topology" and _was_object(value))
         if users and name not in given:

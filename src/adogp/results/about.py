@@ -42,12 +42,10 @@ def describe_run(
 
 def code_prints(groups: Sequence[Options]) -> dict[str, str]:
     """A digest of each function of the user's among the options."""
-    prints = {}
-    for name, value in (item for options in groups for item in vars(options).items()):
-        if name in _BUILT_IN and (found := choose(name, value, _BUILT_IN[name])) not in (
-            None,
-            *_BUILT_IN[name].values(),
-        ):
+    prints, values = {}, {name: value for options in groups for name, value in vars(options).items()}
+    for name, built_in in _BUILT_IN.items():
+        found = choose(name, values.get(name), built_in)
+        if found is not None and found not in built_in.values():
             prints[name] = code_digest(getattr(found, "loss", getattr(found, "function", found)), ours=False)
     return prints
 
